@@ -17,9 +17,12 @@ class BearerAuthentication(TokenAuthentication):
     keyword = "Bearer"
 
     def authenticate_credentials(self, key: str) -> tuple[object, Token]:
+        """A token that administers acts for its user, where something needs an owner."""
         if token := Token.objects.with_secret(key):
-            return AnonymousUser(), token
-        raise AuthenticationFailed("This token is unknown, expired or revoked. Make one with `costboard token create`.")
+            return (token.admin and token.user) or AnonymousUser(), token
+        raise AuthenticationFailed(
+            "This token is unknown, expired or revoked, or its owner has lost access. See `costboard token list`."
+        )
 
 
 class CookieAuthentication(SessionAuthentication):
@@ -35,6 +38,18 @@ class CookieAuthentication(SessionAuthentication):
 
 def viewer(request: Request) -> Viewer:
     return viewer_of(request.auth or request.user)
+
+
+def caller(request: Request) -> str:
+    """The name to keep with what they do."""
+    token = request.auth
+    return f"token {token.id} ({token.name[:100]})" if isinstance(token, Token) else request.user.get_username()
+
+
+def refuse_reading_token(request: Request) -> None:
+    """For what any user may change. A team's token has a member's role, but only for reading."""
+    if request.auth and not viewer(request).administers:
+        raise PermissionDenied("This token only reads. `costboard token create NAME --admin` makes one that writes.")
 
 
 def uploaders_too(view: View) -> View:

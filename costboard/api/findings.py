@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from costboard.advice.findings import listing, serializers
 from costboard.advice.findings.serializers import FindingJson, FindingsSummaryJson, RuleChoice
 from costboard.api import routes
-from costboard.api.auth import viewer
+from costboard.api.auth import caller, refuse_reading_token, viewer
 from costboard.api.listing import LISTING, PageJson, list_route, listed, wants_csv
 from costboard.api.routes import asked
 from costboard.base.json_types import ClusterName, NamespaceName, ObjectKind, ObjectName, TeamName, doc, one_of
@@ -43,8 +43,7 @@ def list_findings(request: Request) -> HttpResponseBase:
 
 
 def _theirs(request: Request, finding: str) -> listing.ListedFinding:
-    if request.auth:
-        raise PermissionDenied("A token can only read.")
+    refuse_reading_token(request)
     if not (row := listing.find(viewer(request), finding)):
         raise Http404
     if not listing.may_dismiss(viewer(request), row):
@@ -60,7 +59,7 @@ def _theirs(request: Request, finding: str) -> listing.ListedFinding:
 )
 def dismiss_finding(request: Request, finding: str, body: NewDismissalJson) -> FindingJson:
     """It leaves the list and the totals until it is restored. For administrators, and members of its team."""
-    return serializers.row_json(listing.dismiss(_theirs(request, finding), body["reason"], request.user.get_username()))
+    return serializers.row_json(listing.dismiss(_theirs(request, finding), body["reason"], caller(request)))
 
 
 @routes.delete("findings/<str:finding>/dismissal/", "Restore a finding", Role.MEMBER)

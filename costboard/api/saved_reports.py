@@ -7,6 +7,7 @@ from rest_framework.exceptions import NotFound, PermissionDenied
 from rest_framework.request import Request
 
 from costboard.api import routes
+from costboard.api.auth import refuse_reading_token, viewer
 from costboard.api.costs import CostReportJson, listed_report
 from costboard.api.listing import list_route, list_type, listed_as
 from costboard.base.json_types import doc, example
@@ -50,13 +51,12 @@ class SavedReportPatchJson(TypedDict, total=False):
 
 
 def _reader(request: Request) -> saved.ReportReader:
-    return saved.ReportReader.of(request.auth or request.user)
+    return saved.ReportReader(viewer(request), request.user.pk)
 
 
 def _writer(request: Request) -> saved.ReportReader:
-    if (reader := _reader(request)).user_id is None:
-        raise PermissionDenied("A token only reads. Sign in as a user to change saved reports.")
-    return reader
+    refuse_reading_token(request)
+    return _reader(request)
 
 
 def _found(reader: saved.ReportReader, report_id: int, to_change: bool = False) -> SavedReport:
@@ -82,7 +82,7 @@ def list_saved_reports(request: Request) -> HttpResponseBase:
 
 @routes.post("saved-reports/", "Save a report", Role.MEMBER, example=_EXAMPLE, statuses=[201])
 def save_report(request: Request, body: NewSavedReportJson) -> SavedReportJson:
-    """It belongs to the user who is signed in. A token cannot save one."""
+    """It belongs to the user who is signed in, or who owns the token."""
     return serialize(SavedReportJson, saved.save(_writer(request), **_fields(body)))
 
 

@@ -5,7 +5,7 @@ from django.http import HttpResponseBase
 from rest_framework.request import Request
 
 from costboard.api import routes
-from costboard.api.auth import viewer
+from costboard.api.auth import caller, viewer
 from costboard.api.costs import OPTIONS
 from costboard.api.errors import RefusedError
 from costboard.api.listing import PageJson, list_route, list_type, listed, listed_as, wants_csv
@@ -79,7 +79,7 @@ def read_month_statements(request: Request, month: str) -> HttpResponseBase:
     by = choice("by", request.query_params.get("by"), list(serializers.CSV_COLUMNS))
     months, found = _read(request, month)
     if viewer(request).closes_months:
-        months.note_review(found, request.user.get_username())
+        months.note_review(found, caller(request))
     if (team := request.query_params.get("team")) is not None:
         found = found.of_team(team, months.rules)
         if not found.statements:
@@ -110,7 +110,7 @@ def close_month(request: Request, month: str) -> serializers.MonthTotalsJson:
     month_s = _listed_month(months, month)
     digest, confirmed = request.query_params.get("digest"), is_set(request, "confirm")
     try:
-        closed = months.close(month_s, request.user.get_username(), digest, confirmed)
+        closed = months.close(month_s, caller(request), digest, confirmed)
     except UnconfirmedError as error:
         raise RefusedError(409, f"{error} To close it all the same, set `confirm=true`.", error.field) from None
     except UserError as error:

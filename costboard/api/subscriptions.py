@@ -4,11 +4,10 @@ from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.http import HttpResponseBase
 from django.shortcuts import get_object_or_404
-from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 
 from costboard.api import routes
-from costboard.api.auth import viewer
+from costboard.api.auth import refuse_reading_token, viewer
 from costboard.api.listing import list_route, list_type, listed_as
 from costboard.base.json_types import TeamName, Time, doc, example, one_of
 from costboard.base.serializing import From, serialize
@@ -54,10 +53,9 @@ class SubscriptionJson(_Subscriber, _MailSettings):
 
 
 def _user(request: Request) -> User:
-    """Tokens only read, and a visitor who needs no sign-in has no address."""
-    if request.auth or not request.user.pk:
-        raise PermissionDenied("Only a user who has signed in can change subscriptions.")
-    return request.user
+    """A token that no user owns stands for an administrator without an address."""
+    refuse_reading_token(request)
+    return request.user if isinstance(request.user, User) else User(is_superuser=True)
 
 
 def _readable(request: Request) -> QuerySet[Subscription]:

@@ -107,10 +107,10 @@ def change(subscription: Subscription, settings: Mapping[str, Any]) -> Subscript
 @transaction.atomic
 def subscribe(actor: User, asked: Mapping[str, Any]) -> Subscription:
     """`to`, `team`, `report` and `SETTINGS`. One with the same recipient, subject and `every` is replaced."""
-    if not actor.pk:
-        raise UserError("Only a user who has signed in can subscribe.")
     new = draft(actor, asked.get("team"), asked.get("report"))
     new.user, new.outside_address = _addressee(actor, (asked.get("to") or "").strip())
+    if new.user and not new.user.pk:
+        raise UserError("Only a user who has signed in can subscribe themselves.", "to")
     recipient_of(new)
     theirs = Subscription.objects.filter(user=new.user, outside_address__iexact=new.outside_address)
     every = choice("every", asked.get("every", new.every), list(EVERY))

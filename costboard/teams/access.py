@@ -61,6 +61,8 @@ def role_of(user: User) -> Role:
 
 def viewer_of(holder: object) -> Viewer:
     """For a user or a token."""
+    if isinstance(holder, Token) and holder.admin:
+        return Viewer(Role.ADMINISTRATOR)
     if isinstance(holder, Token) and not holder.upload_to:
         return Viewer(Role.MEMBER, frozenset([holder.team])) if holder.team else Viewer(Role.VIEWER)
     if not (isinstance(holder, User) and holder.is_active):

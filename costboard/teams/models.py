@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from django.contrib.auth.models import User
 from django.db import DatabaseError, models
-from django.db.models import Q
+from django.db.models import F, Q
 
 from clusters.history.distinctions import Distinction, TellsWorkloadsApart
 from costboard.base import bulk
@@ -105,13 +105,19 @@ class TokenQuerySet(models.QuerySet["Token"]):
     def valid(self) -> "TokenQuerySet":
         return self.filter(Q(expires_s=None) | Q(expires_s__gt=now_s()), revoked_s=None)
 
+    def working(self) -> "TokenQuerySet":
+        """The valid ones, less those that are paused because their user may no longer do what they do."""
+        may_read = Q(user__is_staff=True) | Q(user__teams__name=F("team"))
+        may_do = Q(user__is_superuser=True) | (Q(admin=False) & may_read)
+        return self.valid().filter(Q(user=None) | (Q(user__is_active=True) & may_do))
+
     def has_secret(self, secret: str) -> bool:
         """It only reads, and so never waits for a writer."""
-        return self.valid().filter(digest=_digest(secret)).exists()
+        return self.working().filter(digest=_digest(secret)).exists()
 
     def with_secret(self, secret: str) -> "Token | None":
         """Finding a token counts as using it, which is noted at most once a minute."""
-        token = self.valid().filter(digest=_digest(secret)).first()
+        token = self.working().filter(digest=_digest(secret)).first()
         if token and (token.used_s or 0) <= now_s() - MINUTE:
             with suppress(DatabaseError):  # reading must go on when the disk is full
                 self.filter(id=token.id).update(used_s=now_s())
@@ -119,7 +125,7 @@ class TokenQuerySet(models.QuerySet["Token"]):
 
 
 class Token(models.Model):
-    """It reads everything, or one team's costs, or it can only upload snapshots of one cluster."""
+    """It administers, or reads everything, or one team's costs, or it can only upload snapshots of one cluster."""
 
     name = models.TextField()
     digest = models.CharField(max_length=64, unique=True)
@@ -131,5 +137,8 @@ class Token(models.Model):
     owner = models.TextField(default="")  # whom to ask about it; a name, so that it outlives the user
     used_s = models.BigIntegerField(null=True)
     form_id = models.BigIntegerField(null=True, unique=True)  # of the form that made it, which can be sent twice
+    admin = models.BooleanField(default=False)
+    # The owner, if that is a user. One that uploads has none: it reads nothing, and a pause would lose history.
+    user = models.ForeignKey(User, models.SET_NULL, null=True, related_name="tokens")
 
     objects = TokenQuerySet.as_manager()

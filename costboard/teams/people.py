@@ -99,18 +99,26 @@ def create_token(
     expires: str | None = None,
     owner: str = "",
     form_id: int | None = None,
+    admin: bool = False,
 ) -> str:
     """Returns the secret. An empty limit is refused: an unset shell variable must not make a token for everything."""
     if team is not None and upload_to is not None:
         raise UserError("A token either reads a team's costs or uploads snapshots. Make one for each.", "team")
+    if admin and (team, upload_to) != (None, None):
+        raise UserError("A token that administers cannot be limited to a team or a cluster.", "admin")
     with located(field="upload_to"):
         cluster = "" if upload_to is None else check_name(upload_to.strip())
     expires_s = None if expires is None else _expiry_s(expires)
     name, owner = one_line(name, "name"), one_line(owner, "owner", required=False)
     reads = "" if team is None else ownership().canonical(one_line(team, "team"))
+    user = None if cluster else User.objects.filter(username=owner).first()
+    fields = {"expires_s": expires_s, "owner": owner, "form_id": form_id, "admin": admin, "user": user}
     try:
         with transaction.atomic():
-            return Token.objects.issue(name, reads, cluster, expires_s=expires_s, owner=owner, form_id=form_id)
+            secret = Token.objects.issue(name, reads, cluster, **fields)
+            if not Token.objects.has_secret(secret):
+                raise UserError(f"A token cannot do more than its owner, and {owner} may not do that.", "owner")
+            return secret
     except IntegrityError:
         made = Token.objects.get(form_id=form_id)
         raise OvertakenError(
@@ -120,7 +128,7 @@ def create_token(
 
 
 def find_token(id_or_name: str) -> Token:
-    """Among those that still work."""
+    """Among those that are neither revoked nor expired."""
     tokens = list(Token.objects.valid().order_by("id"))
     found = [t for t in tokens if str(t.id) == id_or_name] or [t for t in tokens if t.name == id_or_name]
     if not found:  # what was given is not repeated, in case it is a secret
@@ -135,11 +143,15 @@ def revoke_token(token: Token) -> None:
 
 
 def token_status(token: Token) -> str:
-    return "revoked" if token.revoked_s else "expired" if token.expires_s and token.expires_s <= now_s() else "active"
+    if token.revoked_s:
+        return "revoked"
+    if token.expires_s and token.expires_s <= now_s():
+        return "expired"
+    return "paused" if token.user_id and not Token.objects.working().filter(id=token.id).exists() else "active"
 
 
 def token_json(token: Token) -> dict[str, Any]:
-    scope = "upload" if token.upload_to else "team" if token.team else "everything"
+    scope = "admin" if token.admin else "upload" if token.upload_to else "team" if token.team else "everything"
     limits = (scope, token.team or None, token.upload_to or None)
     times = (rfc3339(token.created_s), token.expires_s and rfc3339(token.expires_s))
     use = (token.owner or None, token.used_s and rfc3339(token.used_s))

@@ -179,7 +179,8 @@ def change_team(request: HttpRequest) -> HttpResponse:
 
 def _scopes() -> dict[str, str]:
     of_teams = {f"team:{name}": f"Read the costs of {name}" for name in team_names(OPERATOR, ownership())}
-    return {"everything": "Read everything", "upload": "Upload snapshots of one cluster", **of_teams}
+    writing = {"upload": "Upload snapshots of one cluster", "admin": "Administer: read and change everything"}
+    return {"everything": "Read everything", **writing, **of_teams}
 
 
 class TokenForm(forms.Form):
@@ -193,7 +194,8 @@ class TokenForm(forms.Form):
         asked = self.cleaned_data
         team = asked["scope"].removeprefix("team:") if asked["scope"].startswith("team:") else None
         cluster = asked["upload_to"] if asked["scope"] == "upload" else None
-        return people.create_token(asked["name"], team, cluster, asked["expires"] or None, owner, content_id(asked))
+        expires, admin = asked["expires"] or None, asked["scope"] == "admin"
+        return people.create_token(asked["name"], team, cluster, expires, owner, content_id(asked), admin)
 
     def clean_upload_to(self) -> str:
         cluster: str = self.cleaned_data["upload_to"]
@@ -214,9 +216,8 @@ def tokens(request: HttpRequest) -> HttpResponse:
             except OvertakenError as error:
                 messages.warning(request, str(error))
                 return redirect("tokens")
-    newest_first = Token.objects.order_by("-id")
-    active_first = sorted(newest_first, key=lambda token: people.token_status(token) != "active")
-    listed = [(token, people.token_status(token)) for token in active_first]
+    newest_first = [(token, people.token_status(token)) for token in Token.objects.order_by("-id")]
+    listed = sorted(newest_first, key=lambda pair: pair[1] in ("revoked", "expired"))
     return render(request, "people/tokens.html", {"form": form, "secret": secret, "tokens": listed})
 
 

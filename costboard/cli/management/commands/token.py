@@ -13,14 +13,21 @@ class Command(CostboardCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
-        create = actions.add_parser("create", help="print a new token, for `Authorization: Bearer`; it is read-only")
+        create = actions.add_parser(
+            "create", help="print a new token, for `Authorization: Bearer`; by default it only reads"
+        )
         create.add_argument("name")
+        create.add_argument("--admin", action="store_true", help="let it do what an administrator can")
         create.add_argument("--team", help="let it read this team's costs alone")
         create.add_argument(
             "--upload-to", metavar="CLUSTER", help="let it upload this cluster's snapshots, and no more"
         )
         create.add_argument("--expires", metavar="WHEN", help="a time, or a number of days (default: never)")
-        create.add_argument("--owner", default="command line", help="whom to ask about it")
+        create.add_argument(
+            "--owner",
+            default="command line",
+            help="whom to ask about it; a user's token works only while they may do the same",
+        )
         add_format(actions.add_parser("list", help="show the tokens, without their secrets"))
         actions.add_parser("revoke", help="stop a token from working").add_argument("token", metavar="ID_OR_NAME")
 
@@ -28,7 +35,7 @@ class Command(CostboardCommand):
         if options["action"] == "create":
             warnings = unknown_team_warnings((options["team"] or "").strip())
             asked = (options[name] for name in ("name", "team", "upload_to", "expires", "owner"))
-            self.stdout.write(people.create_token(*asked))
+            self.stdout.write(people.create_token(*asked, admin=options["admin"]))
             self.warn(f"{text} The token reads nothing for now." for text in sentences(warnings, Audience.TERMINAL))
         elif options["action"] == "list":
             rows = list(map(people.token_json, Token.objects.order_by("id")))
