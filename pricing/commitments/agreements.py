@@ -27,6 +27,7 @@ _ONE_ACCOUNT = Sharing()
 _ZONAL, _REGIONAL, _INSTANCE_PLAN, _COMPUTE_PLAN = range(4)  # AWS's order
 
 
+@lru_cache(maxsize=4096)
 def is_coverable(item: Item) -> bool:
     """Whether any commitment could cover it: on-demand instances, and Fargate's CPU and memory."""
     is_compute = item.name in _FARGATE_COMPUTE or not (item.name in NAMED_ITEMS or item.name.startswith(CONTROL_PLANE))

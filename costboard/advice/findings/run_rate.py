@@ -51,7 +51,7 @@ class RunRate:
 
     def of_everything(self, monthly: int) -> Freed:
         """So much at list prices, taken evenly from all that commitments can cover."""
-        bought = {item: use.hours * use.on_demand for item, use in self._uses.items() if is_coverable(item)}
+        bought = {item: use.hours * use.on_demand for item, use in self._uses.items()}
         whole = HOURS_PER_MONTH * sum(bought.values())
         return tuple((item, round(nano * monthly / whole)) for item, nano in bought.items()) if whole else ()
 

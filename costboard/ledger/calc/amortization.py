@@ -88,17 +88,20 @@ def agreed_id(agreements: Agreements, cluster_id: int, purchases: HourlyPurchase
     return content_id(terms, rates, discounts)
 
 
-def pooled(purchased: Mapping[int, HourlyPurchases], accounts: Mapping[int, str] = {}) -> dict[Item, ItemUsage]:
+def pooled(
+    purchased: Mapping[int, HourlyPurchases], accounts: Mapping[int, str] = {}, only_coverable: bool = True
+) -> dict[Item, ItemUsage]:
     """Both are by cluster."""
-    amounts: dict[Item, Counter[str]] = defaultdict(Counter)
+    amounts: dict[Item, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     rates = {}
     for cluster_id, purchases in purchased.items():
         for item, amount, rate in purchases.priced:
-            amounts[item][accounts.get(cluster_id, "")] += amount
-            rates[item] = rate
+            if not only_coverable or is_coverable(item):
+                amounts[item][accounts.get(cluster_id, "")] += amount
+                rates[item] = rate
     found = {}
     for item, by_account in sorted(amounts.items()):
-        whole = by_account.total()
+        whole = sum(by_account.values())
         parts = tuple((account, Fraction(amount, whole)) for account, amount in sorted(by_account.items()))
         found[item] = ItemUsage(Fraction(whole, 1000 * HOUR), rates[item], parts)
     return found
@@ -157,9 +160,10 @@ def _settle(
 ) -> SettledHour | None:
     """`whole` says that `seen` holds all the usage that is expected, and `late` names the clusters that are overdue."""
     from_s, to_s = within
-    if not (agreements.running(from_s, to_s) or agreements.discounts_at(from_s)):
+    if not ((discounts := agreements.discounts_at(from_s)) or agreements.running(from_s, to_s)):
         return None
-    settlement = agreements.settle(pooled(seen, agreements.sharing.accounts), from_s, to_s)
+    uses = pooled(seen, agreements.sharing.accounts, only_coverable=not discounts)
+    settlement = agreements.settle(uses, from_s, to_s)
     unpriced = {b.item for one in seen.values() for b in one.bought if b.milli_seconds and b.terms.nano is None}
     uncertain = any(agreements.may_cover(one.commitment, item) for one in settlement.outcomes for item in unpriced)
     complete = to_s - from_s == HOUR and not uncertain and whole

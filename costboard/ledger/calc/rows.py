@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
-from itertools import chain, count
+from itertools import chain, compress, count
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clusters.records import FARGATE, NodeFacts
 from costboard.ledger.calc import sheets
@@ -28,7 +27,7 @@ from costboard.ledger.calc.columns import (
 )
 from costboard.ledger.calc.hour import NodeHour, PodAllocation, PricedHour
 from costboard.ledger.calc.sheets import LOCATIONS, Numbers, Sheet, union
-from costboard.ledger.calc.split import RESOURCES, NodeSplits, ResourceAmounts, SplitArrays, pools
+from costboard.ledger.calc.split import RESOURCES, NodeSplits, ResourceAmounts, pools
 from pricing.fargate import MIB
 
 _Others = Mapping[tuple[LineKey, LocationKey], list[int]]  # the values of `COLUMNS`, for what is not on a node
@@ -83,8 +82,9 @@ def _rows_of(nodes: Sequence[NodeHour], numbering: _Numbering) -> tuple[Numbers,
         of_idle.append([lines[RowType.IDLE, part, None, None, group, bought_as] for part in (RESERVED, USABLE)])
     locations = np.array([numbering.locations[_location(node.node.facts)] for node in nodes])
     pod_ids = np.array(of_pods, np.int64) * LOCATIONS + locations.repeat([len(node.allocations) for node in nodes])
-    ids, places = np.unique(np.r_[pod_ids, *(np.array(of_idle).T * LOCATIONS + locations)], return_inverse=True)
-    return ids, np.split(places, [len(of_pods), len(of_pods) + len(nodes)])
+    each = [pod_ids, *(np.array(of_idle).T * LOCATIONS + locations)]
+    ids = union(each)
+    return ids, [ids.searchsorted(some) for some in each]
 
 
 def _pools(nodes: Sequence[NodeHour]) -> dict[tuple[str, int], Numbers]:
@@ -116,7 +116,7 @@ class _Nodes:
             ("millicore_seconds", millicore_s, 0),
             ("mib_seconds", byte_s // MIB, 0),
         ):
-            self._measures[column] = sums = np.zeros_like(self._ids)
+            self._measures[column] = sums = np.zeros(len(self._ids), np.int64)
             np.add.at(sums, of_pods, of_each_pod)
             np.add.at(sums, of_usable, of_each_node)
         sizes = chain.from_iterable([(*node.machine.capacity, *node.machine.reserved) for node in nodes])
@@ -130,28 +130,35 @@ class _Nodes:
 
     def sheet(self, nodes: Sequence[NodeHour]) -> Sheet:
         """With the costs that they have in `nodes`."""
-        columns: dict[str, Numbers] = defaultdict(lambda: np.zeros_like(self._ids), self._measures)
-        of_pods, of_reserved, of_usable = self._places
-
-        def add(column: str, fleet: NodeSplits, shares: SplitArrays) -> None:
-            np.add.at(columns[column], of_pods, shares.pods)
-            np.add.at(columns[f"moved_{column}"], of_pods, shares.idle_by_pod)
-            for lines, idle in ((of_reserved, shares.reserved), (of_usable, shares.usable)):
-                np.add.at(columns[column], lines, idle)
-                np.add.at(columns[f"moved_{column}"], lines, np.where(fleet.in_use, -idle, 0))
+        columns: dict[str, Numbers] = defaultdict(lambda: np.zeros(len(self._ids), np.int64), self._measures)
 
         @cache
-        def marked(part: str) -> dict[str, NDArray[np.bool]]:
-            estimated = np.array([part in node.estimated for node in nodes])
-            return {"estimated": estimated, "billed": np.array([part in node.from_bill for node in nodes])}
+        def marked(part: str) -> dict[str, list[bool]]:
+            estimated = [part in node.estimated for node in nodes]
+            return {"estimated": estimated, "billed": [part in node.from_bill for node in nodes]}
 
         for (part, resource), pool in _pools(nodes).items():
             fleet = self._fleets[resource]
-            add(part or RESOURCES[resource], fleet, shares := fleet.share(pool))
+            by_column = {part or RESOURCES[resource]: (whole := self._split(fleet, pool))}
             for column, chosen in marked(part).items():
-                if chosen.any():
-                    add(column, fleet, shares if chosen.all() else fleet.share(np.where(chosen, pool, 0)))
+                if any(chosen):
+                    by_column[column] = whole if all(chosen) else self._split(fleet, np.where(chosen, pool, 0))
+            for column, (own, moved) in by_column.items():
+                columns[column] += own
+                columns[f"moved_{column}"] += moved
         return Sheet(self._ids, dict(columns))
+
+    def _split(self, fleet: NodeSplits, pool: Numbers) -> Numbers:
+        """What each row gets of the nodes' pools, and what sharing idle moves to it."""
+        shares = fleet.share(pool)
+        of_pods, of_reserved, of_usable = self._places
+        own, moved = both = np.zeros((2, len(self._ids)), np.int64)
+        np.add.at(own, of_pods, shares.pods)
+        np.add.at(moved, of_pods, shares.idle_by_pod)
+        for rows, idle in ((of_reserved, shares.reserved), (of_usable, shares.usable)):
+            np.add.at(own, rows, idle)
+            np.subtract.at(moved, rows, np.where(fleet.in_use, idle, 0))
+        return both
 
 
 def _add_assets(rows: _Others, priced: PricedHour) -> None:
@@ -210,7 +217,7 @@ def _elsewhere(priced: PricedHour, numbering: _Numbering) -> Sheet:
     _add_assets(rows, priced)
     ids = np.array([numbering.lines[line] * LOCATIONS + numbering.locations[where] for line, where in rows], np.int64)
     table = np.array(list(rows.values()), np.int64).reshape(-1, len(COLUMNS)).T
-    return Sheet.summing(ids, {name: numbers for name, numbers in zip(COLUMNS, table, strict=True) if numbers.any()})
+    return Sheet.summing(ids, dict(compress(zip(COLUMNS, table, strict=True), table.any(axis=1))))
 
 
 def _with_gap(sheet: Sheet, unobserved: Fraction) -> Sheet:

@@ -70,11 +70,16 @@ class Sheet(NamedTuple):
     @classmethod
     def summing(cls, ids: Numbers, columns: Mapping[str, Numbers]) -> "Sheet":
         """From rows in any order, of which several may have one id."""
-        line_ids, places = np.unique(ids, return_inverse=True)
-        sums = {name: np.zeros_like(line_ids) for name in columns}
-        for name, numbers in columns.items():
-            np.add.at(sums[name], places, numbers)
-        return cls(line_ids, sums).without_zeros()
+        if not (len(ids) and columns):
+            return cls(ids[:0], {})
+        ids = ids[order := ids.argsort(kind="stable")]
+        firsts = np.flatnonzero(_is_new(ids))
+        table = np.array(list(columns.values())).take(order, axis=1)
+        if len(firsts) < len(ids):
+            ids, table = ids[firsts], np.add.reduceat(table, firsts, axis=1)
+        if not (used := table.any(axis=0)).all():
+            ids, table = ids[used], table.compress(used, axis=1)
+        return cls(ids, dict(zip(columns, table, strict=True)))
 
     @classmethod
     def of_locations(cls, by_location: "Sheet") -> "Sheet":
@@ -82,7 +87,11 @@ class Sheet(NamedTuple):
 
     def column(self, *names: str) -> Numbers:
         """The sum of the named columns."""
-        return sum((self.columns[name] for name in names if name in self.columns), np.zeros_like(self.line_ids))
+        total = np.zeros(len(self.line_ids), np.int64)
+        for name in names:
+            if name in self.columns:
+                total += self.columns[name]
+        return total
 
     def at(self, line_ids: Numbers, *names: str) -> Numbers:
         """The same for the given lines, of which it need not have all."""
@@ -119,16 +128,16 @@ class Sheet(NamedTuple):
         return Sheet(self.line_ids, {name: self.column(name) - part.at(self.line_ids, name) for name in COLUMNS})
 
     def without_zeros(self) -> "Sheet":
-        used = np.zeros(len(self.line_ids), bool)
+        bits = np.zeros(len(self.line_ids), np.int64)
         for numbers in self.columns.values():
-            used |= numbers != 0
-        kept = self if used.all() else self.only(used)
+            bits |= numbers
+        kept = self if bits.all() else self.only(bits != 0)
         return kept._replace(by_location=self.by_location and self.by_location.without_zeros())
 
     def _details(self) -> bytes:
-        kept = sorted((name for name, numbers in self.columns.items() if numbers.any()), key=COLUMN_IDS.__getitem__)
+        kept = [name for name in _BY_ID if name in self.columns and np.count_nonzero(self.columns[name])]
         header = (FORMAT << _FORMAT_BIT) + sum(1 << COLUMN_IDS[name] for name in kept)
-        return np.concatenate([[header], *(self.columns[name] for name in kept)]).astype(_STORED).tobytes()
+        return _stored([header], *(self.columns[name] for name in kept))
 
     def encode(self) -> tuple[bytes, bytes]:
         """Two runs of little-endian 64-bit integers: the `SheetTotals`, and the details.
@@ -136,24 +145,28 @@ class Sheet(NamedTuple):
         The first of the details has the format in its top byte, and below it a bit for the id of each column that
         follows, in order of id.
         """
-        totals = (self.line_ids, self.column(*COMPONENTS), self.column(*COMPONENTS, *MOVED))
-        return np.concatenate(totals).astype(_STORED).tobytes(), self._details()
+        separate = self.column(*COMPONENTS)
+        return _stored(self.line_ids, separate, separate + self.column(*MOVED)), self._details()
 
     def encode_locations(self) -> bytes:
         """Compressed by zlib: the number of rows, their ids, and details as `encode` has them. Empty if unknown."""
         if not (sheet := self.by_location):
             return b""
-        return zlib.compress(np.r_[len(sheet.line_ids), sheet.line_ids].astype(_STORED).tobytes() + sheet._details(), 1)
+        return zlib.compress(_stored([len(sheet.line_ids)], sheet.line_ids) + sheet._details(), 1)
 
     @classmethod
     def decode(cls, totals: Stored, details: Stored, locations: Stored = b"") -> "Sheet":
         by_location = None
         if locations:
             numbers = np.frombuffer(zlib.decompress(locations), _STORED)
-            _, ids, rest = np.split(numbers, [1, 1 + numbers[0]])
-            by_location = cls(ids, _columns(rest, len(ids)))
+            rows = int(numbers[0])
+            by_location = cls(numbers[1 : 1 + rows], _columns(numbers[1 + rows :], rows))
         line_ids = SheetTotals.decode(totals).line_ids
         return cls(line_ids, _columns(np.frombuffer(details, _STORED), len(line_ids)), by_location)
+
+
+def _stored(*runs: Sequence[int] | Numbers) -> bytes:
+    return np.concatenate(runs, dtype=_STORED).tobytes()
 
 
 def _columns(details: Numbers, rows: int) -> dict[str, Numbers]:
@@ -164,16 +177,22 @@ def _columns(details: Numbers, rows: int) -> dict[str, Numbers]:
     return dict(zip(kept, details[1:].reshape(len(kept), rows), strict=True))
 
 
+def _is_new(ascending: Numbers) -> NDArray[np.bool]:
+    new = np.ones(len(ascending), bool)
+    new[1:] = ascending[1:] != ascending[:-1]
+    return new
+
+
 def union(each: Iterable[Numbers]) -> Numbers:
     """Of ascending ids, which are often the same. Merging them is many times as fast as `np.unique`."""
     different = [np.frombuffer(ids, np.int64) for ids in {ids.tobytes() for ids in each}]
-    ids = np.sort(np.concatenate([[-1], *different]), kind="stable")
-    return np.asarray(ids[1:][ids[1:] != ids[:-1]], np.int64)
+    ids = np.sort(np.concatenate([np.zeros(0, np.int64), *different]), kind="stable")
+    return ids[_is_new(ids)]
 
 
 def _sum(parts: Sequence[Sheet]) -> Sheet:
     line_ids = union(part.line_ids for part in parts)
-    sums: dict[str, Numbers] = defaultdict(lambda: np.zeros_like(line_ids))
+    sums: dict[str, Numbers] = defaultdict(lambda: np.zeros(len(line_ids), np.int64))
     for part in parts:
         places = line_ids.searchsorted(part.line_ids)
         for name, numbers in part.columns.items():
@@ -184,7 +203,7 @@ def _sum(parts: Sequence[Sheet]) -> Sheet:
 
 def _sum_alike(one: Sheet, other: Sheet) -> Sheet:
     columns = {**one.columns, **{name: one.columns.get(name, 0) + numbers for name, numbers in other.columns.items()}}
-    by_location = _sum([one.by_location, other.by_location]) if one.by_location and other.by_location else None
+    by_location = add([one.by_location, other.by_location]) if one.by_location and other.by_location else None
     return Sheet(one.line_ids, columns, by_location)
 
 
@@ -196,4 +215,5 @@ def add(sheets: Iterable[Sheet]) -> Sheet:
         by_lines[key] = _sum_alike(same, sheet) if same else sheet
         if len(by_lines) > AT_ONCE:
             by_lines = {b"so far": _sum(list(by_lines.values()))}
-    return _sum(list(by_lines.values()))
+    parts = list(by_lines.values())
+    return parts[0] if len(parts) == 1 else _sum(parts)

@@ -92,19 +92,19 @@ class NodeSplits:
             held = held.astype(object)  # absurd requests take Python's own integers
         ends, running = counts.cumsum(), np.append(0, held.cumsum())
         before = running[ends - counts]
-        self._counts, self._held = counts, held
-        self._running = running[1:] - before.repeat(counts)  # within each node
-        self._taken = running[ends] - before
-        self._whole = np.maximum(np.maximum(capacity, self._taken), 1)
-        self._with_reserved = np.minimum(self._taken + reserved, self._whole)
-        self.in_use = self._taken > 0
-
-    def _among_pods(self, total: Numbers, whole: Numbers) -> Numbers:
-        total, whole = total.repeat(self._counts), whole.repeat(self._counts)
-        return _due(total, self._running, whole) - _due(total, self._running - self._held, whole)
+        taken = running[ends] - before
+        self.in_use = taken > 0
+        self._counts, self._whole = counts, np.maximum(np.maximum(capacity, taken), 1)
+        self._before_idle = np.array([taken, np.minimum(taken + reserved, self._whole)])  # and before the usable
+        # By pod. Each gets what its node's pods up to it are due, less what those before it are.
+        self._running = running[1:] - before.repeat(counts)
+        self._wholes = np.array([self._whole, np.maximum(taken, 1)]).repeat(counts, axis=1)
+        self._previous = np.arange(len(held)) - 1
+        self._is_first = self._previous < (ends - counts).repeat(counts)
 
     def share(self, pool: Numbers) -> SplitArrays:
-        idle = pool - _due(pool, self._taken, self._whole)
-        usable = pool - _due(pool, self._with_reserved, self._whole)
-        by_pod = self._among_pods(idle, np.maximum(self._taken, 1))
-        return SplitArrays(self._among_pods(pool, self._whole), idle - usable, usable, by_pod)
+        idle, usable = pool - _due(pool, self._before_idle, self._whole)
+        totals = np.array([pool, idle]).repeat(self._counts, axis=1)
+        due = _due(totals, self._running, self._wholes)
+        pods, idle_by_pod = due - np.where(self._is_first, 0, due.take(self._previous, axis=1))
+        return SplitArrays(pods, idle - usable, usable, idle_by_pod)
