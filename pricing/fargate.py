@@ -1,5 +1,6 @@
 """Which size Fargate gives a pod, and so what it is billed for."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 MIB = 2**20
@@ -35,6 +36,7 @@ _MEMORY_MIB = {
 SIZES = tuple(Size(cpu, memory) for cpu, memories in _MEMORY_MIB.items() for memory in memories)
 
 
+@lru_cache(maxsize=1024)
 def size_for(cpu_millicores: int, memory_bytes: int) -> Size | None:
     """The first size that holds the requests and the system's share, or None if none does."""
     needed_bytes = memory_bytes + SYSTEM_MEMORY_BYTES

@@ -147,7 +147,7 @@ def _revised_warnings(stored: Iterable[WarningTally], before: Meter, after: Mete
 
 def _compute_cost(purchased: Mapping[int, HourlyPurchases], settled: SettledHour | None) -> tuple[Fraction, Fraction]:
     """Of all that a commitment could cover: at list prices, and effective."""
-    ratios = settled.settlement.ratios if settled else {}
+    ratios = settled.settlement.ratios() if settled else {}
     listed = {item: use.hours * use.on_demand for item, use in pooled(purchased).items()}
     return sum(listed.values(), Fraction()), sum((n * ratios.get(item, 1) for item, n in listed.items()), Fraction())
 

@@ -18,11 +18,12 @@ from pricing.commitments.commitment import (
     instances_taken,
     size_factor,
 )
-from pricing.commitments.engine import AccountItem, Claim, ItemUsage, apply, in_order, stretches
+from pricing.commitments.engine import AccountItem, Claim, ItemUsage, Tier, apply, in_order, stretches
 from pricing.commitments.sharing import Sharing
 from pricing.items import CONTROL_PLANE, FARGATE_MEMORY, FARGATE_VCPU, NAMED_ITEMS, ON_DEMAND, SPOT, Item
 
 _FARGATE_COMPUTE = (FARGATE_VCPU, FARGATE_MEMORY)
+_Reached = tuple[tuple[tuple[AccountItem, int], ...], ...]  # by commitment, what it may serve, with on-demand rates
 _ONE_ACCOUNT = Sharing()
 _ZONAL, _REGIONAL, _INSTANCE_PLAN, _COMPUTE_PLAN = range(4)  # AWS's order
 
@@ -54,10 +55,17 @@ class CommitmentOutcome(NamedTuple):
 
 
 class Settlement(NamedTuple):
-    ratios: dict[Item, Fraction]  # effective cost over list cost, where the two differ
+    uses: Mapping[Item, ItemUsage]
     outcomes: list[CommitmentOutcome]
     unused_by_commitment: dict[Commitment, Fraction]  # of those that were bought for the clusters, after any discount
-    account_ratios: dict[AccountItem, Fraction]  # as `ratios`, for each account's part
+    account_ratios: dict[AccountItem, Fraction]  # effective cost over list cost, where the two differ
+
+    def ratios(self) -> dict[Item, Fraction]:
+        """As `account_ratios`, for all accounts together."""
+        found: dict[Item, Fraction] = {}
+        for (account, item), ratio in self.account_ratios.items():
+            found[item] = found.get(item, 1) - (1 - ratio) * dict(self.uses[item].parts)[account]
+        return found
 
     @property
     def unused(self) -> Fraction:
@@ -76,6 +84,7 @@ class Agreements:
         self.learned_id = learned_id  # a digest of what the bill added to these, if it did
         self.book, self.commitments, self.discounts, self.sharing = book, commitments, discounts, sharing
         self._claims: dict[tuple[int, Item, int], tuple[Commitment, Claim | None]] = {}
+        self._tiers = lru_cache(maxsize=64)(self._in_order)
         self._settled = lru_cache(maxsize=24)(self._settle)  # the ledger checks each hour of a day as it stores it
 
     def running(self, from_s: int, to_s: int) -> list[Commitment]:
@@ -138,22 +147,30 @@ class Agreements:
         """`uses` is all that the clusters used between the two times, which lie at most an hour apart."""
         return self._settled(tuple(uses.items()), from_s, to_s)
 
-    def _settle(self, used: tuple[tuple[Item, ItemUsage], ...], from_s: int, to_s: int) -> Settlement:
-        uses, running = dict(used), self.running(from_s, to_s)
-        quantities = {AccountItem(account, item): use.hours * part for item, use in used for account, part in use.parts}
-        reached = [[key for key in quantities if self.sharing.reaches(c.account, key.account, from_s)] for c in running]
+    def _in_order(self, running: tuple[Commitment, ...], reached: _Reached) -> list[Tier[AccountItem]]:
         claims = (
             (index, key, *claim)
             for index, commitment in enumerate(running)
-            for key in reached[index]
-            if (claim := self.claim(commitment, key.item, uses[key.item].on_demand))
+            for key, on_demand in reached[index]
+            if (claim := self.claim(commitment, key.item, on_demand))
         )
-        tiers = in_order(claims, [commitment.account for commitment in running])
+        return in_order(claims, [commitment.account for commitment in running])
+
+    def _settle(self, used: tuple[tuple[Item, ItemUsage], ...], from_s: int, to_s: int) -> Settlement:
+        uses, running = dict(used), self.running(from_s, to_s)
+        quantities = {AccountItem(account, item): hours for item, use in used for account, hours in use.by_account()}
+        rated = [(key, uses[key.item].on_demand) for key in quantities]
+        reached = tuple(
+            tuple((key, rate) for key, rate in rated if self.sharing.reaches(c.account, key.account, from_s))
+            for c in running
+        )
+        tiers = self._tiers(tuple(running), reached)
         available, spent, covered = ([Fraction()] * len(running) for _ in range(3))  # by commitment
         saved: dict[AccountItem, Fraction] = defaultdict(Fraction)
         left_on_demand: set[AccountItem] = set()
         for part, amounts in stretches(running, from_s, to_s):
-            applied = apply({key: hours * part for key, hours in quantities.items()}, amounts, tiers)
+            in_stretch = quantities if part == 1 else {key: hours * part for key, hours in quantities.items()}
+            applied = apply(in_stretch, amounts, tiers)
             available = [so_far + amount for so_far, amount in zip(available, amounts, strict=True)]
             left_on_demand.update(key for key, hours in applied.uncovered.items() if hours)
             for index, key, hours, rate in applied.covered:
@@ -163,23 +180,18 @@ class Agreements:
                 saved[key] += on_demand - cost
         account_ratios, discounts = {}, self.discounts_at(from_s)
         for key, hours in quantities.items():
-            if hours and (discounts or saved[key]):
-                ratio = (1 - saved[key] / (hours * uses[key.item].on_demand)) * self.net(key.item, from_s)
-                if ratio != 1:
+            if hours and (discounts or key in saved):
+                ratio = 1 - saved[key] / (hours * uses[key.item].on_demand)
+                if (ratio := ratio * self.net(key.item, from_s) if discounts else ratio) != 1:
                     account_ratios[key] = ratio
-        ratios: dict[Item, Fraction] = {}
-        for key, ratio in account_ratios.items():
-            ratios[key.item] = ratios.get(key.item, 1) - (1 - ratio) * quantities[key] / uses[key.item].hours
         outcomes = []
         for index, one in enumerate(running):
-            eligible = dict.fromkeys(k.item for k in reached[index] if k in left_on_demand and in_scope(one, k.item))
-            unrated = [item for item in eligible if not self.claim(one, item, uses[item].on_demand)]
+            eligible = {k.item: rate for k, rate in reached[index] if k in left_on_demand and in_scope(one, k.item)}
+            unrated = [item for item, rate in eligible.items() if not self.claim(one, item, rate)]
             share_known = one.share(from_s) is not None
             outcomes.append(
                 CommitmentOutcome(one, available[index], spent[index], covered[index], share_known, unrated)
             )
         # While a rate is missing, what looks unused may well have been spent.
         wasted, net = (o for o in outcomes if o.commitment.for_clusters and not o.unrated), self.net_of_unused(from_s)
-        return Settlement(
-            ratios, outcomes, {o.commitment: (o.available - o.used) * net for o in wasted}, account_ratios
-        )
+        return Settlement(uses, outcomes, {o.commitment: (o.available - o.used) * net for o in wasted}, account_ratios)

@@ -32,7 +32,10 @@ class AccountItem(NamedTuple):
 class ItemUsage(NamedTuple):
     hours: Fraction  # of an instance, a vCPU or a GB
     on_demand: int  # nano-dollars for one of those hours
-    parts: tuple[tuple[str, Fraction], ...] = (("", Fraction(1)),)  # of the hours, by account
+    parts: tuple[tuple[str, Fraction | int], ...] = (("", 1),)  # of the hours, by account
+
+    def by_account(self) -> list[tuple[str, Fraction]]:
+        return [(account, self.hours if part == 1 else self.hours * part) for account, part in self.parts]
 
 
 class Claim(NamedTuple):

@@ -58,12 +58,12 @@ def settle(commitments, uses=USES):
 def test_aws_savings_plans_scenarios(commitments, used, on_demand_left):
     settlement = settle(commitments)
     assert [outcome.used / NANO for outcome in settlement.outcomes] == list(map(Fraction, used))
-    effective = sum(use.hours * use.on_demand * settlement.ratios.get(item, 1) for item, use in USES.items())
+    effective = sum(use.hours * use.on_demand * settlement.ratios().get(item, 1) for item, use in USES.items())
     assert effective / NANO == Fraction(on_demand_left) + sum(map(Fraction, used))
 
 
 def test_of_equal_discounts_the_lower_rate_is_covered_first():
-    assert settle([plan("7.60")]).ratios == {R5: Fraction("0.7"), GB: Fraction("0.75")}
+    assert settle([plan("7.60")]).ratios() == {R5: Fraction("0.7"), GB: Fraction("0.75")}
 
 
 def covered(held, **running):
@@ -72,7 +72,7 @@ def covered(held, **running):
         Item("us-east-1", name.replace("_", "."), zone="us-east-1a"): ItemUsage(Fraction(n), NANO)
         for name, n in running.items()
     }
-    ratios = settle([held._replace(hourly_nano=1)], uses).ratios
+    ratios = settle([held._replace(hourly_nano=1)], uses).ratios()
     return [round(float(1 - ratios.get(item, 1)), 6) for item in uses]
 
 
@@ -113,7 +113,7 @@ def test_metal_counts_as_its_familys_equivalent_size():
 )
 def test_plans_cover_only_the_part_of_an_hour_that_lies_in_their_terms(terms, ratio):
     plans = [plan("50")._replace(start_s=start_s, end_s=end_s) for start_s, end_s in terms]
-    assert settle(plans, {R5: USES[R5]}).ratios == {R5: Fraction(ratio)}
+    assert settle(plans, {R5: USES[R5]}).ratios() == {R5: Fraction(ratio)}
 
 
 def test_a_commitment_that_is_asked_about_in_passing_gets_its_own_rate():

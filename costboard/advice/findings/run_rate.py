@@ -30,7 +30,7 @@ class RunRate:
     def _less(self, use: ItemUsage, hours: Fraction) -> ItemUsage:
         if self._account is None:
             return use._replace(hours=max(Fraction(), use.hours - hours))
-        left = {account: use.hours * part for account, part in use.parts}
+        left = dict(use.by_account())
         left[self._account] = max(Fraction(), left.get(self._account, 0) - hours)
         whole = sum(left.values(), Fraction())
         return ItemUsage(whole, use.on_demand, tuple((account, own / whole) for account, own in left.items() if own))
@@ -45,7 +45,8 @@ class RunRate:
                 uses[item] = self._less(use, Fraction(nano, use.on_demand))
         uses = {item: use for item, use in uses.items() if use.hours and is_coverable(item)}
         settled = agreements.settle(uses, self._at_s, self._at_s + HOUR)
-        effective = sum(use.hours * use.on_demand * settled.ratios.get(item, 1) for item, use in uses.items())
+        ratios = settled.ratios()
+        effective = sum(use.hours * use.on_demand * ratios.get(item, 1) for item, use in uses.items())
         drawn = sum(outcome.used for outcome in settled.outcomes)
         return effective - drawn * agreements.net_of_unused(self._at_s)
 

@@ -15,7 +15,7 @@ from costboard.ledger.calc.columns import UNUSED_COMMITMENT, PurchasedUsage, War
 from costboard.ledger.calc.formats import commitment_parts, item_parts
 from costboard.ledger.calc.hour import FargateHour, Fee, NodeHour, PricedHour
 from pricing.commitments.agreements import Agreements, Settlement, is_coverable
-from pricing.commitments.engine import AccountItem, ItemUsage
+from pricing.commitments.engine import ItemUsage
 from pricing.commitments.sharing import Sharing
 from pricing.items import FARGATE_ITEMS, FARGATE_VCPU, Item
 
@@ -95,14 +95,15 @@ def pooled(
     amounts: dict[Item, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     rates = {}
     for cluster_id, purchases in purchased.items():
+        account = accounts.get(cluster_id, "")
         for item, amount, rate in purchases.priced:
             if not only_coverable or is_coverable(item):
-                amounts[item][accounts.get(cluster_id, "")] += amount
+                amounts[item][account] += amount
                 rates[item] = rate
     found = {}
     for item, by_account in sorted(amounts.items()):
         whole = sum(by_account.values())
-        parts = tuple((account, Fraction(amount, whole)) for account, amount in sorted(by_account.items()))
+        parts = tuple((name, 1 if own == whole else Fraction(own, whole)) for name, own in sorted(by_account.items()))
         found[item] = ItemUsage(Fraction(whole, 1000 * HOUR), rates[item], parts)
     return found
 
@@ -142,8 +143,9 @@ def _for_cluster(
         for item in set(outcome.unrated).intersection(items):
             warnings.add(WarningTally(WarningCode.NO_PLAN_RATE, f"{item.name} in {item.region}", 0))
             estimated.add(item)
-    keys = (AccountItem(agreements.sharing.accounts.get(cluster_id, ""), item) for item in items)
-    ratios = {key.item: settlement.account_ratios[key] for key in keys if key in settlement.account_ratios}
+    account = agreements.sharing.accounts.get(cluster_id, "")
+    of_account = {key.item: ratio for key, ratio in settlement.account_ratios.items() if key.account == account}
+    ratios = {item: of_account[item] for item in items if item in of_account}
     return ClusterSettlement(ratios, unused, sorted(warnings), frozenset(estimated))
 
 

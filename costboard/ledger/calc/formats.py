@@ -4,6 +4,7 @@ Every place and field is written out here, so that the records themselves can ch
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from msgspec import Struct, json
 
@@ -48,6 +49,7 @@ def write_bought(bought: Iterable[PurchasedUsage]) -> str:
     return json.encode(stored).decode()
 
 
+@lru_cache(maxsize=256)  # each cluster's builder reads a day of every other's, before and after it builds
 def read_bought(text: str) -> list[PurchasedUsage]:
     return [
         PurchasedUsage(

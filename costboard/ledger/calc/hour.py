@@ -1,12 +1,12 @@
 """One cluster-hour of the ledger, worked out from runs and prices alone."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -25,10 +25,15 @@ from pricing.fargate import MINIMUM_BILLED_S
 from pricing.items import CONTROL_PLANE, Item
 
 _WITHOUT_NAMES = attrgetter(*(name for name in NodeFacts._fields if name not in ("name", "instance_id")))
+_FARGATE_SIZING = attrgetter(
+    "region", "cpu_millicores", "memory_bytes", "ephemeral_bytes", "provisioned_millicores", "provisioned_mib"
+)
 _NO_EXCESS = Usage(0, 0)
 _requested = lru_cache(maxsize=2**14)(ResourceAmounts)  # the same in every hour, and for every replica
 _NOTHING = ResourceAmounts(0, 0)
 _FIRST_HYBRID_TIER_VCPU_HOURS = 576_000  # in a month
+Facts = TypeVar("Facts")
+Charge = TypeVar("Charge")
 
 
 class Surcharge(NamedTuple):
@@ -148,26 +153,29 @@ def with_accelerators(node: NodeFacts, gpus: int, allocation: PodAllocation) -> 
     return PodAllocation(allocation.pod, allocation.seconds, allocation.holds._replace(gpus=held.parts)), held.known
 
 
-class _NodeCharges:
-    """Nodes that differ only in their names are looked up once, and metered together."""
+class _Charges(Generic[Facts, Charge]):
+    """Nodes or Fargate pods that have the same key are looked up once, and metered together."""
 
-    def __init__(self, meter: Meter) -> None:
-        self._meter = meter
-        self._charges: dict[tuple[object, ...], tuple[NodeFacts, NodeCharge | None]] = {}
-        self._seconds: Counter[tuple[object, ...]] = Counter()
+    def __init__(self, key: Callable[[Facts], object], look_up: Callable[[Facts, int], Charge | None]) -> None:
+        self._key, self._look_up = key, look_up
+        self._charges: dict[object, tuple[Facts, Charge | None]] = {}
+        self._seconds: dict[object, int] = defaultdict(int)
 
-    def charge(self, facts: NodeFacts, seconds: int) -> NodeCharge | None:
-        _, charge = self._charges.get(key := _WITHOUT_NAMES(facts), (None, None))
+    def charge(self, facts: Facts, seconds: int) -> Charge | None:
+        _, charge = self._charges.get(key := self._key(facts), (None, None))
         if charge:
             self._seconds[key] += seconds
         else:  # a warning names each node that has no price
-            self._charges[key] = facts, (charge := node_charge(self._meter, facts, seconds))
+            self._charges[key] = facts, (charge := self._look_up(facts, seconds))
         return charge
 
     def meter_the_rest(self) -> None:
         for key, seconds in self._seconds.items():
             facts, _ = self._charges[key]
-            node_charge(self._meter, facts, seconds)
+            self._look_up(facts, seconds)
+
+
+_NodeCharges, _FargateCharges = _Charges[NodeFacts, NodeCharge], _Charges[PodFacts, FargateCharge]
 
 
 def _price_node(
@@ -209,14 +217,16 @@ def _top_up_s(activity: Activity, pod: Run[PodFacts]) -> int:
     return max(0, MINIMUM_BILLED_S - (pod.end_s - pod.born_s)) if in_this_hour else 0
 
 
-def _price_fargate(activity: Activity, meter: Meter, pod: Run[PodFacts]) -> FargateHour | None:
+def _price_fargate(
+    activity: Activity, meter: Meter, charges: _FargateCharges, pod: Run[PodFacts]
+) -> FargateHour | None:
     start_s, end_s = activity.span(pod)
     seconds = max(0, end_s - start_s)
     if not (billed_s := seconds + _top_up_s(activity, pod)):
         return None
     if pod.finished_s is not None and pod.finished_s < end_s:
         meter.warn(WarningCode.FINISHED_ON_FARGATE, "", end_s - max(start_s, pod.finished_s))
-    if not (charge := fargate_charge(meter, pod.facts, activity.region, billed_s)):
+    if not (charge := charges.charge(pod.facts, billed_s)):
         return FargateHour(pod, seconds, billed_s, None, [], 0)
     amounts = [prorate(hourly, start_s, start_s + billed_s) for hourly in charge.hourly]
     asked = charge.rates.hourly(pod.facts.cpu_millicores, pod.facts.memory_bytes)
@@ -253,12 +263,13 @@ def price_hour(activity: Activity, meter: Meter) -> PricedHour:
         if end_s > start_s and node.facts.manager != FARGATE:
             homes[node.facts.name].append((node, start_s, end_s, []))
     fargate, strays = [], []
+    on_fargate = _FargateCharges(_FARGATE_SIZING, lambda pod, s: fargate_charge(meter, pod, activity.region, s))
     covered = first_s, _ = activity.start_s, activity.end_s
     excess_of = activity.excess.get
     for pod in activity.pods:
         facts = pod.facts
         if facts.on_fargate:
-            if priced := _price_fargate(activity, meter, pod):
+            if priced := _price_fargate(activity, meter, on_fargate, pod):
                 fargate.append(priced)
             continue
         start_s, end_s = covered if pod.end_s is None and pod.start_s <= first_s else activity.span(pod)
@@ -276,11 +287,12 @@ def price_hour(activity: Activity, meter: Meter) -> PricedHour:
         if homeless_s > 0:
             strays.append(PodAllocation(pod, homeless_s, holds))
             meter.warn(WarningCode.POD_WITHOUT_NODE, facts.node_name, homeless_s)
-    charges = _NodeCharges(meter)
+    charges = _NodeCharges(_WITHOUT_NAMES, partial(node_charge, meter))
     nodes = [
         _price_node(activity, meter, charges, node, held) for named in homes.values() for node, _, _, held in named
     ]
     charges.meter_the_rest()
+    on_fargate.meter_the_rest()
     edge = _edge_nodes(nodes)
     assets, unknown = (
         price_assets(activity.assets, activity.pods, covered, meter, edge) if activity.assets else ((), ())

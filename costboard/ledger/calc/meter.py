@@ -1,6 +1,6 @@
 """Looking up an hour's prices, while keeping note of what was bought and what to warn of."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 
 from costboard.base.clock import HOUR, day_text
@@ -31,8 +31,8 @@ class Meter:
         self.book = book
         self._at_s = at_s
         self._prices: dict[Item, Price | None] = dict(fixed or {})
-        self._quantities: Counter[Item] = Counter()
-        self._warned_s: Counter[tuple[WarningCode, str]] = Counter()
+        self._quantities: dict[Item, int] = defaultdict(int)
+        self._warned_s: dict[tuple[WarningCode, str], int] = defaultdict(int)
 
     def price(self, item: Item) -> Price | None:
         if item not in self._prices:

@@ -285,7 +285,7 @@ def test_the_meter_agrees_with_the_ledgers_settlement():
         }
         exact = agreed.settle(uses, T0, T0 + HOUR)
         found = meter.settle({item: np.array([float(use.hours * use.on_demand)]) for item, use in uses.items()})
-        assert [found.ratios["", item][0] for item in items] == pytest.approx([exact.ratios.get(i, 1) for i in items])
+        assert [found.ratios["", item][0] for item in items] == pytest.approx([exact.ratios().get(i, 1) for i in items])
         assert found.unused[:, 0] == pytest.approx([o.available - o.used for o in exact.outcomes], abs=1)
 
 

@@ -50,7 +50,7 @@ def settled_cost(agreed, used, rates, hourly, usage=1):
             item: ItemUsage(Fraction(amount) * usage, rates[item]) for item, amount in zip(used, amounts, strict=True)
         }
         settled = agreed.settle(uses, 0, HOUR)
-        total += sum(use.hours * use.on_demand * settled.ratios.get(item, 1) for item, use in uses.items())
+        total += sum(use.hours * use.on_demand * settled.ratios().get(item, 1) for item, use in uses.items())
         total += sum(o.available - o.used for o in settled.outcomes) * agreed.net(ITEMS[0], 0)
     return total
 
