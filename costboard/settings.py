@@ -123,6 +123,7 @@ INSTALLED_APPS = [
     "costboard.mail",
     "costboard.alerts",
     "costboard.sso",
+    "costboard.config",
     "costboard.web",
     "costboard.cli",
 ]

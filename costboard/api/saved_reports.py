@@ -32,7 +32,7 @@ def _page(report_id: int) -> str:
 class SavedReportJson(TypedDict):
     id: int
     name: _ReportName
-    owner: Annotated[str, example("admin"), From("owner.username")]
+    owner: Annotated[str | None, doc("Null if the configuration file made it.", "admin"), From("owner.username")]
     shared: _Shared
     parameters: Annotated[dict[str, list[str]], example({"window": ["7d"], "by": ["team"]})]
     page: Annotated[str, example("/explorer/saved/1/"), From("id"), WrittenBy(_page)]

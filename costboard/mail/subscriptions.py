@@ -33,6 +33,13 @@ def time_zones() -> list[str]:
     return sorted(available_timezones() - {"localtime", "Factory"})
 
 
+def parse_time_zone(text: str) -> str:
+    typed = text.strip().replace(" ", "_").lower()
+    if not (zone := next((name for name in time_zones() if name.lower() == typed), None)):
+        raise UserError(f"{text[:80]!r} is not a time zone. Use one like Europe/Paris.", "time_zone")
+    return zone
+
+
 def parse_address(text: str) -> str:
     address = text.strip()
     try:
@@ -92,10 +99,7 @@ def change(subscription: Subscription, settings: Mapping[str, Any]) -> Subscript
     subscription.every = choice("every", subscription.every, list(EVERY))
     if not 0 <= subscription.hour <= 23:
         raise UserError("The hour must be from 0 to 23.", "hour")
-    typed = subscription.time_zone.strip().replace(" ", "_").lower()
-    if not (zone := next((name for name in time_zones() if name.lower() == typed), None)):
-        raise UserError(f"{subscription.time_zone[:80]!r} is not a time zone. Use one like Europe/Paris.", "time_zone")
-    subscription.time_zone, fields = zone, [*SETTINGS]
+    subscription.time_zone, fields = parse_time_zone(subscription.time_zone), [*SETTINGS]
     if not subscription.id or before != (subscription.schedule, subscription.active):
         subscription.due_s = subscription.schedule.next_s(now_s()) if subscription.active else None
         subscription.held_since_s, subscription.problem = None, ""

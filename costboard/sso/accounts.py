@@ -51,8 +51,7 @@ def apply_to_all(**chosen: object) -> None:
         apply(identity, mappings)
 
 
-@transaction.atomic
-def add_mapping(match: str, value: str, role: str, team: str) -> AccessMapping:
+def parse_mapping(match: str, value: str, role: str, team: str) -> dict[str, str]:
     """A team alone makes members."""
     match, value, team = choice("match", match, Match.values), people.one_line(value, "value"), team.strip()
     if not (role or team):
@@ -63,8 +62,13 @@ def add_mapping(match: str, value: str, role: str, team: str) -> AccessMapping:
         value = value.lower().removeprefix("@")
         if not re.fullmatch(r"[^@\s]+@[^@\s*]+" if match == Match.EMAIL else r"[^@\s*/]+", value):
             raise UserError(f"{value!r} is not {'an address' if match == Match.EMAIL else 'a domain'}.", "value")
-    fields = {"match": match, "value": value, "role": role}
-    fields["team"] = team and ownership().canonical(people.parse_team_name(team, "team"))
+    return {"match": match, "value": value, "role": role, "team": team and people.parse_team_name(team, "team")}
+
+
+@transaction.atomic
+def add_mapping(match: str, value: str, role: str, team: str) -> AccessMapping:
+    fields = parse_mapping(match, value, role, team)
+    fields["team"] = fields["team"] and ownership().canonical(fields["team"])
     _take_turn()
     mapping = AccessMapping.objects.filter(**fields).first() or AccessMapping.objects.create(**fields)
     apply_to_all()
