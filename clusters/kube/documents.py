@@ -75,7 +75,7 @@ for _tag, _constructor in {
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _constructor)  # type: ignore[arg-type]
 
 
-def _check_yaml_limits(data: bytes) -> None:
+def check_yaml_limits(data: bytes) -> None:
     """Walk the events before anything is built: deep nesting would crash libyaml, and aliases can explode."""
     values = aliased = 0
     sizes: dict[str | None, int] = {}
@@ -98,7 +98,7 @@ def _check_yaml_limits(data: bytes) -> None:
 
 def _yaml(data: bytes) -> list[Any]:
     try:
-        _check_yaml_limits(data)
+        check_yaml_limits(data)
         return list(yaml.load_all(data, _Loader))
     except yaml.MarkedYAMLError as error:
         if _HELM_ACTION.search(data):

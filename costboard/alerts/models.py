@@ -50,6 +50,7 @@ class Alert(OfTeam):
 class Webhook(OfTeam):
     url = models.TextField()  # a secret: show `shown` instead
     team = models.TextField(default="")  # it hears what a member of this team would; without one, everything
+    variable = models.TextField(default="")  # from which the configuration file took the URL
     tried_s = models.BigIntegerField(null=True)
     error = models.TextField(default="")  # of that try
 

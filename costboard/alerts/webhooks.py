@@ -105,8 +105,8 @@ def _is_web_address(url: str) -> bool:
         return False
 
 
-def add(url: str, team: str | None = None) -> Webhook:
-    """Looks the host's name up, but does not contact it. Adding the same again changes nothing."""
+def parse_url(url: str) -> str:
+    """Looks the host's name up, but does not contact it."""
     url = url.strip()
     if len(url) > _LONGEST_URL or " " in url or not url.isprintable() or not _is_web_address(url):
         raise UserError("That is not a webhook's address. Paste all of it, from https:// or http:// on.", "url")
@@ -114,7 +114,12 @@ def add(url: str, team: str | None = None) -> Webhook:
         checked_addresses(url)
     except LinkLocalError:
         raise UserError(_LINK_LOCAL, "url") from None
-    fields = {"url": url, "team": "" if team is None else parse_team(team)}
+    return url
+
+
+def add(url: str, team: str | None = None) -> Webhook:
+    """Adding the same again changes nothing."""
+    fields = {"url": parse_url(url), "team": "" if team is None else parse_team(team)}
     return Webhook.objects.filter(**fields).first() or Webhook.objects.create(**fields)
 
 

@@ -29,11 +29,15 @@ def parse_thresholds(text: str) -> list[int]:
     return sorted(set(map(int, words)))
 
 
-def parse_team(text: str) -> str:
-    """It need not have costs yet."""
+def parse_team_text(text: str) -> str:
     if not 0 < len(team := text.strip()) <= _LONGEST_NAME or not team.isprintable():
         raise UserError(f"Write the team as one line of 1 to {_LONGEST_NAME} characters.", "team")
-    return ownership().canonical(team)
+    return team
+
+
+def parse_team(text: str) -> str:
+    """It need not have costs yet."""
+    return ownership().canonical(parse_team_text(text))
 
 
 def _subject(team: str | None, report_id: int | None) -> dict[str, object]:

@@ -26,7 +26,8 @@ def distinctions_of(filters: Mapping[str, Sequence[str]]) -> list[Distinction]:
 class SavedReport(TellsWorkloadsApart, OfTeam):
     """A question, never an answer: whoever reads it gets what their own access allows. See `saved`."""
 
-    owner = models.ForeignKey(User, models.CASCADE, related_name="saved_reports", db_index=False)
+    # One that the configuration file made has none, and is always shared.
+    owner = models.ForeignKey(User, models.CASCADE, null=True, related_name="saved_reports", db_index=False)
     name = models.TextField()
     shared = models.BooleanField(default=False)  # with everyone who sees everything
     parameters = models.JSONField()  # each with its values, as typed, so that `7d` stays the last seven days
@@ -52,7 +53,7 @@ class SavedReport(TellsWorkloadsApart, OfTeam):
 
     @classmethod
     def follow_team(cls, old: str, new: str, with_audience: bool) -> None:
-        for report in cls.objects.filter(owner__in=seeing_team(new)):
+        for report in cls.objects.filter(models.Q(owner__in=seeing_team(new)) | models.Q(owner=None)):
             if old in (teams := report.parameters.get("team", ())):
                 report.parameters["team"] = list(dict.fromkeys(new if team == old else team for team in teams))
                 report.save(update_fields=["parameters"])

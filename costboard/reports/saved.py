@@ -36,7 +36,8 @@ class ReportReader(NamedTuple):
         return cls(viewer_of(holder), holder.pk if isinstance(holder, User) else None)
 
     def may_change(self, report: SavedReport) -> bool:
-        return report.owner_id == self.user_id or (report.shared and self.viewer.administers)
+        is_own = self.user_id is not None and report.owner_id == self.user_id
+        return is_own or (report.shared and self.viewer.administers)
 
 
 def _names_only_own_teams(parameters: Parameters, viewer: Viewer) -> bool:
@@ -45,7 +46,7 @@ def _names_only_own_teams(parameters: Parameters, viewer: Viewer) -> bool:
 
 def visible(reader: ReportReader) -> list[SavedReport]:
     """A member gets only their own, less any about a team that they have left: a name can give a team away."""
-    whose = Q(owner=reader.user_id) | (Q(shared=True) if reader.viewer.sees_all else Q())
+    whose = Q(owner=reader.user_id or 0) | (Q(shared=True) if reader.viewer.sees_all else Q())
     reports = SavedReport.objects.filter(whose).select_related("owner")
     allowed = (report for report in reports if _names_only_own_teams(report.parameters, reader.viewer))
     return sorted(allowed, key=lambda report: (report.name.casefold(), report.id))
@@ -99,6 +100,8 @@ def change(
     """Set what is given. The id stays, so whatever refers to the report follows."""
     report.name = report.name if name is None else _checked_name(name)
     report.shared = report.shared if shared is None else shared
+    if not (report.shared or report.owner_id):
+        raise UserError("The configuration file made this report, so it has no owner to keep it private.", "shared")
     if parameters is not None:
         report.parameters, kept = _checked(parameters, reader.viewer), SavedReport.kept_from_s()
         each_s = (kept[one] if one in kept else one_offs.kept_from_s(one) for one in distinctions_of(report.parameters))

@@ -229,6 +229,10 @@ def adding(rule: TeamRule) -> Proposal:
     return _propose(rules, (*rules, StoredRules(None, rule)))
 
 
+def replacing(after: Iterable[StoredRules]) -> Proposal:
+    return _propose(listed(), after)
+
+
 def editing(rule_id: int, rule: TeamRule) -> Proposal:
     rules = listed()
     place = _place(rules, rule_id)

@@ -17,6 +17,7 @@ from costboard.base.clock import DAY, HOUR, HOURS_PER_MONTH, MINUTE, now_s, to_d
 from costboard.base.money import NANO, divide, dollars_text, rate_text
 from costboard.base.warnings import Audience, CostWarning, major, minor
 from costboard.base.words import count
+from costboard.config.models import managed_items
 from costboard.mail.recipients import one_line
 from costboard.reports.costs import Amounts, ReportRow
 from costboard.reports.dimensions import WORKLOAD_FIELDS
@@ -150,6 +151,18 @@ def address(context: Context, route: str, *args: str, **filters: str) -> str:
 @register.simple_tag(takes_context=True)
 def workload_address(context: Context, *named: str) -> str:
     return address(context, "workloads.one", **dict(zip(WORKLOAD_FIELDS, named, strict=True)))
+
+
+@register.simple_tag(takes_context=True)
+def managed(context: Context, section: str, item: object = "") -> str:
+    """Marks what the configuration file declares. `item` is as `config.kind.Stored.id`."""
+    request = context["request"]
+    if not hasattr(request, "managed_items"):
+        request.managed_items = managed_items()
+    if (section, str(item)) not in request.managed_items:
+        return ""
+    meaning = "The configuration file declares this, so its next apply undoes a change that is made here."
+    return format_html('<span class="tag" title="{}">managed by file</span>', meaning)
 
 
 @register.simple_tag

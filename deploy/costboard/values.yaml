@@ -29,6 +29,14 @@ oidc:
   clientId: ""
   passwords: true # false leaves single sign-on as the only way in
 
+# The configuration file, which a Job applies after each install and upgrade: `--set-file config=costboard.yaml`, or
+# `config: |` and its text. Without the bar, Helm would read an account 012345678901 as a number, and `no` as false.
+config:
+apply:
+  prune: false # also remove what the file does not list
+  secret: "" # a Secret that you create, with a key for each variable that the file names
+  resources: {cpu: 250m, memory: 768Mi}
+
 maxUploadMiB: 256 # an upload is read in the web pod's memory
 env: {} # more settings, such as COSTBOARD_SNAPSHOT_SECONDS: 300
 

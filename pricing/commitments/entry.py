@@ -189,7 +189,11 @@ def parse_commitment(fields: Fields, book: PriceBook) -> Commitment:
     return commitment
 
 
-def _time_text(at_s: int) -> str:
+def percent_text(ppm: int) -> str:
+    return f"{Decimal(100 * ppm) / MILLION:f}%"
+
+
+def time_text(at_s: int) -> str:
     return rfc3339(at_s) if at_s % DAY else day_text(at_s)
 
 
@@ -199,9 +203,9 @@ def as_entered(one: Commitment) -> dict[str, str]:
     percents = {"share": one.share_ppm, "discount": one.flat_discount_ppm}
     fields = {
         **one._asdict(),
-        **{name: "" if ppm is None else f"{Decimal(100 * ppm) / MILLION:f}%" for name, ppm in percents.items()},
-        "start": _time_text(one.start_s),
-        "end": "" if one.end_s == one.start_s + TERM_S[one.term] else _time_text(one.end_s),
+        **{name: "" if ppm is None else percent_text(ppm) for name, ppm in percents.items()},
+        "start": time_text(one.start_s),
+        "end": "" if one.end_s == one.start_s + TERM_S[one.term] else time_text(one.end_s),
         "hourly": decimal_text(divide(one.hourly_nano, one.count if one.is_reservation else 1)),
         "class": one.type.removesuffix("-ri"),
     }

@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 import requests
@@ -76,6 +77,16 @@ def test_an_outside_redis_and_further_settings_reach_every_process(tmp_path):
         assert [name for name in env if "REDIS" in name or "MAIL" in name] == ["REDIS_URL_FILE"]
 
 
+def test_the_configuration_reaches_its_job_as_it_was_typed(tmp_path):
+    text = "\ufeffclusters:\r\n  - {name: no, access: files, account: 012345678901} # {{ é }}\r\n"
+    (tmp_path / "values.yaml").write_text(yaml.safe_dump({"config": text, "apply": {"prune": True}}))
+    command = [program("helm"), "template", CHART, "-f", tmp_path / "values.yaml", *(f"--set={one}" for one in LEAST)]
+    objects = yaml.safe_load_all(subprocess.check_output([*command, "-s", "templates/config.yaml"]))
+    by_kind = {one["kind"]: one for one in objects}
+    assert by_kind["ConfigMap"]["data"] == {"costboard.yaml": text}
+    assert by_kind["Job"]["spec"]["template"]["spec"]["containers"][0]["command"][-1] == "--prune"
+
+
 def ingress_annotations(folder, *values):
     objects = yaml.safe_load_all(rendered(folder, "ingress.enabled=true", *values))
     return next(item["metadata"]["annotations"] for item in objects if item and item["kind"] == "Ingress")
@@ -118,7 +129,13 @@ class Kubelet(Stage):
                     folder.mkdir()
                     for key, value in self._secret(source["secretName"]).items():
                         (folder / key).write_text(value)
+            if source := volumes[mount["name"]].get("configMap"):
+                self.names[mount["mountPath"]] = self.folder
+                for key, value in self.plane.call("GET", f"{NAMESPACE}/configmaps/{source['name']}")["data"].items():
+                    (self.folder / key).write_text(value)
         env = {variable["name"]: variable.get("value", "") for variable in given["env"]}
+        for source in given.get("envFrom", ()):
+            env |= self._secret(source["secretRef"]["name"])
         for variable in given["env"]:
             if source := variable.get("valueFrom", {}).get("secretKeyRef"):
                 env[variable["name"]] = self._secret(source["name"])[source["key"]]
@@ -144,17 +161,26 @@ class Kubelet(Stage):
         except OSError:
             return False
 
+    @contextmanager
+    def job(self, component):
+        """Runs a Job's pod, which counts as done after the `with`."""
+        path = f"{NAMESPACE}/pods/{self.pod(component)['metadata']['name']}/status"
+        try:
+            self.run(self.container(component))
+            yield
+        finally:
+            self.plane.patch(path, {"status": {"phase": "Succeeded"}})
+
     def release(self, action, *values):
         """Helm waits for the migration. Returns the web Deployment's replicas while that ran, and Helm's notes."""
         with ThreadPoolExecutor() as threads:
             kubeconfig = self.plane.kubeconfig(self.plane.admin_token)
             waiting = threads.submit(helm, self.folder, action, *LEAST, *values, kubeconfig=kubeconfig)
-            path = f"{NAMESPACE}/pods/{self.pod('migrate')['metadata']['name']}/status"
-            try:
-                self.run(self.container("migrate"))
+            with self.job("migrate"):
                 web = self.plane.request("GET", "/apis/apps/v1/namespaces/costs/deployments/costboard-web").json()
-            finally:
-                self.plane.patch(path, {"status": {"phase": "Succeeded"}})
+            if any(value.startswith("config.") for value in values):
+                with self.job("apply"):
+                    pass
         assert not waiting.result().stderr, waiting.result().stderr  # where a Pod Security warning would be
         return web.get("spec", {}).get("replicas"), waiting.result().stdout
 
@@ -232,5 +258,8 @@ def test_the_installed_chart_migrates_first_reads_its_cluster_and_serves_behind_
     assert made.status_code == 302
     assert {cookie.name: cookie.secure for cookie in made.cookies} == {"csrftoken": True, "sessionid": True}
 
-    assert kubelet.release("upgrade", *values, "web.replicas=2")[0] == 1
+    plane.apply(secret("hooks", {"OPS": "http://127.0.0.1:9/ops"}))
+    config = ("config.webhooks[0].url_from=OPS", "apply.secret=hooks")
+    assert kubelet.release("upgrade", *values, *config, "web.replicas=2")[0] == 1
+    assert "url_from: OPS" in kubelet.costboard(web, "config", "export").stdout
     assert plane.call("GET", "/apis/apps/v1/namespaces/costs/deployments/costboard-web")["spec"]["replicas"] == 2

@@ -31,7 +31,7 @@ spec:
   {{- else }}
   automountServiceAccountToken: false
   {{- end }}
-  restartPolicy: {{ ternary "Never" "Always" (eq $component "migrate") }}
+  restartPolicy: {{ ternary "Never" "Always" (has $component (list "migrate" "apply")) }}
   enableServiceLinks: false # they would add variables named COSTBOARD_*
   nodeSelector: {{ toJson $values.nodeSelector }}
   tolerations: {{ toJson $values.tolerations }}
@@ -54,6 +54,9 @@ spec:
     {{- with $values.kubeconfigSecret }}
     - {name: kube, secret: {secretName: {{ quote . }}}}
     {{- end }}
+    {{- if eq $component "apply" }}
+    - {name: config, configMap: {name: {{ include "costboard.name" $root }}-config}}
+    {{- end }}
   {{- end }}
   containers:
     - name: {{ $component }}
@@ -65,21 +68,25 @@ spec:
       resources: {requests: {{ $resources }}, limits: {{ $resources }}}
       {{- if ne $component "redis" }}
       {{- include "costboard.program" $root | nindent 6 }}
+      {{- if eq $component "apply" }}
+        - {name: config, mountPath: /etc/costboard/config, readOnly: true}
+      {{- end }}
       {{- end }}
 {{- end }}
 
+{{/* It ends with the mounts, so that a pod can add one. */}}
 {{- define "costboard.program" -}}
 image: {{ required "Set image.repository to where you pushed the image." .Values.image.repository }}:{{ default .Chart.AppVersion .Values.image.tag }}
+env:
+  {{- range $name, $value := mergeOverwrite (include "costboard.settings" . | fromYaml) .Values.env }}
+  {{- /* As JSON, a large number keeps its digits. */}}
+  - {name: {{ quote $name }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}}
+  {{- end }}
 volumeMounts:
   - {name: scratch, mountPath: /tmp}
   - {name: secrets, mountPath: /etc/costboard/secrets, readOnly: true}
   {{- if .Values.kubeconfigSecret }}
   - {name: kube, mountPath: /etc/costboard/kube, readOnly: true}
-  {{- end }}
-env:
-  {{- range $name, $value := mergeOverwrite (include "costboard.settings" . | fromYaml) .Values.env }}
-  {{- /* As JSON, a large number keeps its digits. */}}
-  - {name: {{ quote $name }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}}
   {{- end }}
 {{- end }}
 

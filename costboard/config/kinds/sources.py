@@ -1,0 +1,132 @@
+"""Clusters and bills. Nothing is contacted: the first snapshot or sync shows whether they can be read."""
+
+import os
+from collections.abc import Iterator
+
+from django.db.models import F
+
+from clusters.models import Access, Cluster, check_name
+from clusters.sources import kubeconfig
+from costboard.base.aws import parse_account, parse_region, parse_role
+from costboard.base.errors import UserError
+from costboard.config.kind import Entry, Kind, Run, Stored, text, without_blanks
+from costboard.ledger import bill_names
+from costboard.ledger.models import LedgerCursor
+from costboard.ledger.payers import REAL
+from costboard.ledger.removal import stop_watching
+from pricing.bill import s3
+from pricing.models import BillExport
+
+_EKS = ("region", "eks_name", "role_arn")
+_TAKES = {"eks": _EKS, "collector": _EKS, "kubeconfig": ("context", "kubeconfig"), "in-cluster": (), "files": ()}
+_NEEDS = {"eks": "region", "kubeconfig": "context"}
+_ROLE = text("An IAM role to assume first.")
+
+
+def _absolute(paths: str = "") -> str:
+    return os.pathsep.join(map(str, kubeconfig.files(paths or kubeconfig.server_paths())))
+
+
+def _as_declared(cluster: Cluster) -> Entry:
+    connection = {
+        "region": cluster.eks_name and cluster.region,  # any other cluster's is what its nodes say
+        "eks_name": "" if cluster.eks_name == cluster.name else cluster.eks_name,
+        "role_arn": cluster.role_arn,
+        "context": cluster.context,
+        "kubeconfig": "" if cluster.kubeconfig == _absolute() else cluster.kubeconfig,
+    }
+    taken = {name: connection[name] for name in _TAKES[cluster.access]}
+    return without_blanks(name=cluster.name, access=str(cluster.access), **taken, account=cluster.account)
+
+
+def _declared(entry: Entry) -> Cluster:
+    cluster = Cluster(**entry)
+    cluster.eks_name = cluster.eks_name or (cluster.region and cluster.name)
+    cluster.kubeconfig = _absolute(cluster.kubeconfig) if cluster.access == Access.KUBECONFIG else ""
+    return cluster
+
+
+def _keep_past_costs(cluster: Cluster, wanted: Cluster) -> None:
+    """Its region sets its prices, and its account which commitments and which rows of the bill are its own."""
+    if wanted.region and cluster.region not in ("", wanted.region):
+        raise UserError(f"{cluster.name} has run in {cluster.region}. Give another cluster another name.", "region")
+    cursor = LedgerCursor.objects.filter(cluster=cluster).first()
+    names, wanted.cursors = bill_names.names_of(cursor.bill_names if cursor else ()), cluster.identity
+    counts = any(one.account for one in REAL.commitments()) or REAL.deliveries()
+    if counts and (account := bill_names.account_of(cluster, names)) != bill_names.account_of(wanted, names):
+        raise UserError(
+            f"The account of {cluster.name} has been {account or 'unknown'}, and a change could alter its past costs. "
+            f"State the right one here, and with `costboard cluster add {cluster.name} --account ID` if it is another.",
+            "account",
+        )
+
+
+class Clusters(Kind[Cluster]):
+    section = "clusters"
+    description = "The clusters to watch."
+    fields = {
+        "name": text("Its name in Costboard."),
+        "access": text("How it is read. `files` is for uploaded snapshots.", _TAKES),
+        "region": text("Where to find it in EKS."),
+        "eks_name": text("Its name in EKS, if that is another."),
+        "role_arn": _ROLE,
+        "context": text("Of the kubeconfig."),
+        "kubeconfig": text("A path on the server, in place of the server's own kubeconfig."),
+        "account": text("Its AWS account, if the cluster does not show it."),
+    }
+    required = ("name", "access")
+    key = ("name",)
+
+    def stored(self) -> Iterator[Stored[Cluster]]:
+        for cluster in Cluster.objects.real().filter(removed=False):
+            yield Stored(str(cluster.id), _as_declared(cluster), cluster)
+
+    def parse(self, given: Entry) -> Entry:
+        access = given["access"]
+        for name in sorted(given.keys() - {"name", "access", "account", *_TAKES[access]}):
+            raise UserError(f"A cluster with the access {access} takes no {name}.", name)
+        if (needed := "region" if given.keys() & _EKS else _NEEDS.get(access)) and needed not in given:
+            raise UserError(f"Give the cluster's {needed}.")
+        parsers = {"name": check_name, "region": parse_region, "role_arn": parse_role, "account": parse_account}
+        return _as_declared(_declared(given | {name: parsers[name](given[name]) for name in parsers if name in given}))
+
+    def save(self, entry: Entry, old: Stored[Cluster] | None, run: Run) -> None:
+        wanted = _declared(entry)
+        Cluster.objects.refuse_reserved(wanted.name)
+        cluster, _ = Cluster.objects.select_for_update().get_or_create(name=wanted.name)
+        if "kubeconfig" in entry and wanted.kubeconfig != cluster.kubeconfig and not run.on_server:
+            raise UserError(
+                "A kubeconfig can run programs, so only a command on the server can name one.", "kubeconfig"
+            )
+        if wanted.kubeconfig:
+            kubeconfig.Kubeconfig(wanted.kubeconfig).context(wanted.context)
+        if cluster.latest_s:
+            _keep_past_costs(cluster, wanted)
+        fields = {name: getattr(wanted, name) for name in ("access", "kubeconfig", "context", "eks_name", "role_arn")}
+        if any(getattr(cluster, name) != value for name, value in fields.items()):
+            fields["cursors"] = cluster.identity
+        fields |= {"region": wanted.region or cluster.region, "account": wanted.account, "removed": False}
+        Cluster.objects.filter(id=cluster.id).update(**fields, revision=F("revision") + 1)
+
+    def remove(self, old: Stored[Cluster]) -> None:
+        stop_watching(old.row)
+
+
+class Bills(Kind[BillExport]):
+    section = "bills"
+    description = "Exports of the AWS bill, in S3."
+    fields = {"uri": text("Like s3://BUCKET/PREFIX/NAME."), "role_arn": _ROLE}
+    required = key = ("uri",)
+
+    def stored(self) -> Iterator[Stored[BillExport]]:
+        for export in BillExport.objects.order_by("uri"):
+            yield Stored(str(export.id), without_blanks(uri=export.uri, role_arn=export.role_arn), export)
+
+    def parse(self, given: Entry) -> Entry:
+        return without_blanks(uri=s3.S3Location.parse(given["uri"]).uri, role_arn=parse_role(given.get("role_arn", "")))
+
+    def save(self, entry: Entry, old: Stored[BillExport] | None, run: Run) -> None:
+        BillExport.objects.update_or_create({"role_arn": entry.get("role_arn", ""), "error": ""}, uri=entry["uri"])
+
+    def remove(self, old: Stored[BillExport]) -> None:
+        s3.remove_export(old.row.uri)
