@@ -1,6 +1,6 @@
 # docker compose up --detach
 # docker compose exec web costboard setup    prints the link for the first administrator
-# Settings go in a file named .env beside this one. See docs/guides/deploying.md.
+# Settings go in a file named .env beside this one. See docs/reference/deploying.md.
 name: costboard
 
 x-environment: &environment

@@ -6,9 +6,12 @@ import jsonschema
 import pytest
 import yaml
 
+from costboard.config.kinds import KINDS
 from costboard.teams.models import Team
+from tests.support import manual
 from tests.support.configuring import EVERYTHING, HOOK, database
 
+REFERENCE = "docs/reference/configuration.md"
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
 )
@@ -87,6 +90,17 @@ def test_a_fault_in_the_last_section_undoes_all_the_others(config):
 def test_several_faults_are_told_at_once(config):
     error = config("apply", "teams:\n  - nam: a\nbills:\n  - {uri: x, role: y}").error
     assert [line.partition(":")[0] for line in error.splitlines()] == [f"c.yaml, line {n}" for n in (2, 2, 4)]
+
+
+@pytest.mark.parametrize(("page", "first"), [("reference/configuration.md", 0), ("guides/rolling-out.md", 1)])
+def test_the_manuals_examples_apply(page, first, apply, monkeypatch):
+    monkeypatch.setenv("COSTBOARD_WEBHOOK_CHECKOUT", HOOK)
+    assert apply("".join(manual.blocks(f"docs/{page}", "yaml")[first:]))
+
+
+def test_the_reference_names_every_key():
+    rows = {line.split("`")[1]: line for line in manual.text(REFERENCE).splitlines() if line.startswith(("| `", "| [`"))}
+    assert [(one.section, key) for one in KINDS for key in one.fields if f"`{key}`" not in rows[one.section]] == []
 
 
 def test_an_editor_accepts_an_export_by_the_schema(apply, run, monkeypatch):
