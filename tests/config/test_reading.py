@@ -99,7 +99,9 @@ def test_the_manuals_examples_apply(page, first, apply, monkeypatch):
 
 
 def test_the_reference_names_every_key():
-    rows = {line.split("`")[1]: line for line in manual.text(REFERENCE).splitlines() if line.startswith(("| `", "| [`"))}
+    rows = {
+        line.split("`")[1]: line for line in manual.text(REFERENCE).splitlines() if line.startswith(("| `", "| [`"))
+    }
     assert [(one.section, key) for one in KINDS for key in one.fields if f"`{key}`" not in rows[one.section]] == []
 
 
