@@ -110,7 +110,9 @@ def _store(wanted: dict[str, Entries], run: Run) -> tuple[list[outcome.ConfigCha
     for kind in sorted(KINDS, key=lambda kind: not kind.moves_members):
         items, left = _paired(kind, wanted[kind.section])
         kind.store(items, _unlisted(kind, left, run), run)
-    changes, unlisted, marks = [], [], {}
+    changes: list[outcome.ConfigChangeJson] = []
+    unlisted: list[outcome.ConfigItemJson] = []
+    marks: dict[Mark, bool] = {}
     for kind in KINDS:
         items, left = _paired(kind, wanted[kind.section])
         listed, kept = set(_listed(items, run)), _unlisted(kind, left, run)

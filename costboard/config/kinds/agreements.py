@@ -15,12 +15,12 @@ from pricing.commitments import store
 from pricing.commitments.commitment import SERVICES, Commitment, Discount
 from pricing.items import PAYMENTS, TERMS
 
-Agreement = TypeVar("Agreement", Commitment, Discount)
+Agreement = TypeVar("Agreement", bound=Commitment | Discount)
 _END = text("A date or a time, which is exclusive.")
 _USUAL = {"os": entering.SYSTEMS[0], "class": entering.CLASSES[0], "for_clusters": "False", "separate": "False"}
 
 
-def _so_far(one: Agreement, at_s: int) -> Agreement | None:
+def _so_far(one: Commitment | Discount, at_s: int) -> Commitment | Discount | None:
     """The part of it that lies in the past."""
     return one._replace(id=0, end_s=min(one.end_s or at_s, at_s)) if one.start_s < at_s else None
 

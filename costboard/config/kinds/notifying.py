@@ -164,7 +164,8 @@ class Subscriptions(Kind[Subscription]):
 
     def stored(self) -> Iterator[Stored[Subscription]]:
         names = _report_names()
-        for one in Subscription.objects.filter(Q(report=None) | Q(report__shared=True)).select_related("user"):
+        found = Subscription.objects.filter(Q(report=None) | Q(report__shared=True)).select_related("user")
+        for one in sorted(found, key=lambda one: (one.address.lower(), one.title, one.every, bool(one.user))):
             subject = without_blanks(team=one.team, report=names.get(one.report_id))
             standing = Standing.SET_UP if one.active and not one.user else Standing.PERSONAL
             yield Stored(str(one.id), _subscription_entry(one.address, subject, one), one, standing)

@@ -1,7 +1,7 @@
 """Clusters and bills. Nothing is contacted: the first snapshot or sync shows whether they can be read."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from django.db.models import F
 
@@ -20,6 +20,12 @@ from pricing.models import BillExport
 _EKS = ("region", "eks_name", "role_arn")
 _TAKES = {"eks": _EKS, "collector": _EKS, "kubeconfig": ("context", "kubeconfig"), "in-cluster": (), "files": ()}
 _NEEDS = {"eks": "region", "kubeconfig": "context"}
+_PARSERS: dict[str, Callable[[str], str]] = {
+    "name": check_name,
+    "region": parse_region,
+    "role_arn": parse_role,
+    "account": parse_account,
+}
 _ROLE = text("An IAM role to assume first.")
 
 
@@ -87,8 +93,7 @@ class Clusters(Kind[Cluster]):
             raise UserError(f"A cluster with the access {access} takes no {name}.", name)
         if (needed := "region" if given.keys() & _EKS else _NEEDS.get(access)) and needed not in given:
             raise UserError(f"Give the cluster's {needed}.")
-        parsers = {"name": check_name, "region": parse_region, "role_arn": parse_role, "account": parse_account}
-        return _as_declared(_declared(given | {name: parsers[name](given[name]) for name in parsers if name in given}))
+        return _as_declared(_declared({name: _PARSERS.get(name, str.strip)(value) for name, value in given.items()}))
 
     def save(self, entry: Entry, old: Stored[Cluster] | None, run: Run) -> None:
         wanted = _declared(entry)

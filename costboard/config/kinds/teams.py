@@ -139,7 +139,7 @@ class Mappings(Kind[AccessMapping]):
         if old:
             AccessMapping.objects.filter(id=old.row.id).update(role=entry["role"])
         else:
-            AccessMapping.objects.get_or_create(**self._fields(entry))
+            AccessMapping.objects.get_or_create({}, **self._fields(entry))
 
     def remove(self, old: Stored[AccessMapping]) -> None:
         old.row.delete()
