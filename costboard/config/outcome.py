@@ -40,6 +40,7 @@ class ConfigMoveJson(TypedDict):
     to_shared: bool
     total: Annotated[Money | None, doc(f"The workloads' own costs in the last {DAYS} days. Null if none has a price.")]
     all_time: Money | None
+    monthly_run_rate: Money | None
     unpriced: Annotated[bool, doc("Some of it has no price, and is left out.")]
     workloads: Annotated[list[str], doc("The most expensive first.", ["production/shop/Deployment/web"])]
 
@@ -111,7 +112,7 @@ def _by_team(query: Query) -> Counter[str | None]:
 
 def _moves(query: Query, rules: Ownership) -> Iterator[ConfigMoveJson]:
     for before, after, amounts, workloads in moves(query, rules):
-        is_known = amounts.ever or not amounts.unpriced_seconds
+        is_known = amounts.ever or amounts.monthly_run_rate or not amounts.unpriced_seconds
         yield {
             "from_team": before.team,
             "to_team": after.team,
@@ -119,6 +120,7 @@ def _moves(query: Query, rules: Ownership) -> Iterator[ConfigMoveJson]:
             "to_shared": after.shared,
             "total": decimal_text(amounts.spent) if is_known else None,
             "all_time": decimal_text(amounts.ever) if is_known else None,
+            "monthly_run_rate": decimal_text(amounts.monthly_run_rate) if is_known else None,
             "unpriced": bool(amounts.unpriced_seconds),
             "workloads": ["/".join(name) for name, _ in workloads],
         }

@@ -103,7 +103,7 @@ def test_a_diff_shows_what_changes_and_which_costs_move(config):
         *("+ rules: effect fallback, namespace scratch", "team: red"),
         *("~ budgets: team red", "monthly: 900 → 1200"),
     ]
-    assert {"Unassigned red prod/scratch/Pod/trial $0.12 $0.12", "red $0.09 $0.21"} <= set(lines)
+    assert {"Unassigned red prod/scratch/Pod/trial $0.12 $0.12 $87.60", "red $0.09 $0.21"} <= set(lines)
     assert not StoredRule.objects.exists()
 
 

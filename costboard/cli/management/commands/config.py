@@ -108,13 +108,16 @@ class Command(CostboardCommand):
                 _owner(one["from_team"], one["from_shared"]),
                 _owner(one["to_team"], one["to_shared"]),
                 listing(one["workloads"], 3),
-                *(_dollars(amount, one["unpriced"]) for amount in (one["total"], one["all_time"])),
+                *(
+                    _dollars(amount, one["unpriced"])
+                    for amount in (one["total"], one["all_time"], one["monthly_run_rate"])
+                ),
             )
             for one in outcome["moves"]
         ]
         if moves:
             self.stdout.write("\nCosts that move between teams:")
-            self.write_table(("From", "To", "Workloads", f"Last {DAYS} days", "All time"), moves, 3)
+            self.write_table(("From", "To", "Workloads", f"Last {DAYS} days", "All time", "Run rate / month"), moves, 3)
         if teams := [
             (_owner(one["team"]), _dollars(one["before"]), _dollars(one["after"])) for one in outcome["teams"]
         ]:
