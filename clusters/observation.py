@@ -5,6 +5,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from clusters.asset_records import Known
 from clusters.records import NodeFacts, ObservedPod, Owner, Pending, Usage
+from costboard.base.clock import MINUTE
+
+SAMPLE_EVERY_S = 5 * MINUTE  # of usage
+POLICIES_EVERY_S = 10 * MINUTE  # a live cluster's are listed again
 
 Facts = TypeVar("Facts")
 
@@ -39,6 +43,7 @@ class Observation:
     refused: list[str] | None = None  # the optional kinds that a live cluster withheld; None for files
     namespaces: frozenset[str] = frozenset()  # if any, the lists cover only these
     replayed: bool = False  # every change of pods and nodes since the last snapshot is in here
+    interrupted: bool = False  # a collector lost what it had read since then, so without a replay that is a gap
     region: str = ""  # for what has no node to tell it
     extended_support: bool | None = None  # as EKS itself says; None if it does not
     server_version: str = ""  # the API server's, such as v1.32.9-eks-113cf36

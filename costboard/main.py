@@ -6,10 +6,6 @@ from importlib.metadata import version
 from io import TextIOWrapper
 from typing import cast
 
-import django
-from django.core.management import execute_from_command_line, get_commands, load_command_class
-
-from costboard.base import database
 from costboard.base.errors import UserError
 
 _FROM_DJANGO = {
@@ -21,6 +17,9 @@ _FROM_DJANGO = {
 
 def _list_commands() -> None:
     """Django's own list would bury these among its dozens."""
+    import django
+    from django.core.management import get_commands, load_command_class
+
     django.setup()
     print("usage: costboard COMMAND [--help]\n")
     own = {name: load_command_class(app, name).help for name, app in get_commands().items() if app == "costboard.cli"}
@@ -28,7 +27,20 @@ def _list_commands() -> None:
         print(f"  {name:16}{purpose}")
 
 
-def main() -> None:
+def _collect() -> None:
+    from costboard.collector import command
+
+    try:
+        command.main(sys.argv[2:])
+    except UserError as error:
+        sys.exit(str(error))
+
+
+def _run_with_django() -> None:
+    from django.core.management import execute_from_command_line
+
+    from costboard.base import database
+
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "costboard.settings")
     if sys.argv[1:2] == ["serve"] and "--demo" in sys.argv:
         # The demo has a database of its own, which must be chosen before the settings load.
@@ -51,3 +63,11 @@ def main() -> None:
         if outage := database.behind(error):
             sys.exit(str(outage))
         raise
+
+
+def main() -> None:
+    """The collector has to be small, so each branch imports only what it needs."""
+    if sys.argv[1:2] == ["collect"]:
+        _collect()
+    else:
+        _run_with_django()

@@ -4,43 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 
 from clusters.history import runs
-from clusters.kube.objects import BINDING_KINDS, ROUTE_KINDS
 from clusters.models import BalancerRun, Cluster, PodRun, VolumeRun
-from clusters.sources.kinds import OPTIONAL
+from clusters.sources.kinds import OPTIONAL, WITHOUT, consequences, resources
 from costboard.base.warnings import AdminFix, Audience, CostWarning, WarningCode
-from costboard.base.words import count, listing
+from costboard.base.words import count
 
-_WITHOUT = {
-    "PersistentVolume": "volumes are left out",
-    "PersistentVolumeClaim": "unmounted volumes go by their namespace's labels alone",
-    "StorageClass": "volumes are taken to be gp3",
-    "Service": "load balancers are left out",
-    "Ingress": "Application Load Balancers are left out",
-    "VolumeAttributesClass": "volumes that name one are priced as they were made",
-    "Gateway": "the load balancers of Gateways are left out",
-    **dict.fromkeys(ROUTE_KINDS, "Gateways pay for their load balancers themselves"),
-    **dict.fromkeys(BINDING_KINDS, "load balancers that were made outside the cluster are left out"),
-}
 GRANT_RIGHTS = AdminFix(
     "add the missing rules to its ClusterRole", "The Status page has the rules to add to its ClusterRole."
 )
-_COVERED_BY = {
-    **dict.fromkeys(("PersistentVolumeClaim", "StorageClass", "VolumeAttributesClass"), "PersistentVolume"),
-    **dict.fromkeys(ROUTE_KINDS, "Gateway"),
-    "Ingress": "Service",
-}
-
-
-def consequences(missing: Collection[str]) -> str:
-    """To follow "so"."""
-    if "PersistentVolume" in missing and "Service" in missing:
-        return "volumes and load balancers are left out"
-    texts = (text for kind, text in _WITHOUT.items() if kind in missing and _COVERED_BY.get(kind) not in missing)
-    return listing(dict.fromkeys(texts)) or "an upload cannot end the last Gateway"
-
-
-def resources(kinds: Collection[str]) -> str:
-    return listing(dict.fromkeys(kind.resource for kind in OPTIONAL if kind.name in kinds))
 
 
 def never_read(cluster: Cluster) -> list[str]:
@@ -50,7 +21,7 @@ def never_read(cluster: Cluster) -> list[str]:
     has a Service, a mounted claim has a volume, and most volumes have a class.
     """
     # A volume says itself that its VolumeAttributesClass is unknown, and most clusters have none.
-    missing = [kind for kind in _WITHOUT if kind not in (*cluster.asset_kinds, "VolumeAttributesClass")]
+    missing = [kind for kind in WITHOUT if kind not in (*cluster.asset_kinds, "VolumeAttributesClass")]
     if cluster.is_live or not missing:
         return missing
     here = {"cluster": cluster, "end_s": None}

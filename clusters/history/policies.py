@@ -7,11 +7,9 @@ from django.db.models import QuerySet
 
 from clusters.kube.policies import AnyPolicy
 from clusters.models import Cluster, PolicyList
-from clusters.observation import Observation
-from costboard.base.clock import MINUTE
+from clusters.observation import POLICIES_EVERY_S, Observation
 
-EVERY_S = 10 * MINUTE  # a live cluster's are listed again
-_KNOWN_FOR_S = 3 * EVERY_S  # before the latest snapshot
+_KNOWN_FOR_S = 3 * POLICIES_EVERY_S  # before the latest snapshot
 _decode = msgspec.json.Decoder(list[AnyPolicy]).decode
 
 

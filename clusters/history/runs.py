@@ -12,7 +12,7 @@ from clusters import models
 from clusters.asset_records import BalancerFacts, VolumeFacts
 from clusters.history.run_times import Run, RunChanges
 from clusters.records import NodeFacts, PodFacts
-from costboard.base import bulk
+from costboard.base import bulk, memory
 
 _TIMES = ("end_s", "last", "born_s", "deleting_s", "finished_s")
 _BATCH = 1000
@@ -27,7 +27,7 @@ def _read(stored: QuerySet[Any], facts: Any, *order: str) -> list[Run[Any]]:
         cursor.execute(*rows.query.sql_with_params())
         while batch := cursor.fetchmany(_BATCH):
             found += [_new(Run, (row[0], _new(facts, row[8:]), *row[1:8])) for row in batch]
-            bulk.expect(len(found))
+            memory.expect(len(found))
     return sorted(found, key=attrgetter(*order, "id"))
 
 

@@ -31,11 +31,15 @@ class Access(models.TextChoices):
     KUBECONFIG = "kubeconfig", "Kubeconfig"
     EKS = "eks", "EKS by name"
     IN_CLUSTER = "in-cluster", "In-cluster"
+    COLLECTOR = "collector", "Collector"
 
 
 class ClusterQuerySet(models.QuerySet["Cluster"]):
     def live(self) -> Self:
         return self.filter(removed=False).exclude(access=Access.FILES)
+
+    def read_by_server(self) -> Self:
+        return self.live().exclude(access=Access.COLLECTOR)
 
     def real(self) -> Self:
         return self.filter(demo=False)
@@ -88,6 +92,11 @@ class Cluster(models.Model):
         return not self.removed and self.access != Access.FILES
 
     @property
+    def is_collected(self) -> bool:
+        """It is live, but a collector reads it and the server does not."""
+        return self.access == Access.COLLECTOR
+
+    @property
     def is_uploaded(self) -> bool:
         """Its snapshots come when a user sends them, and not at a steady pace."""
         return self.access == Access.FILES and not self.demo
@@ -131,7 +140,8 @@ class Cluster(models.Model):
     @property
     def history(self) -> SnapshotTimes:
         if self.first_s is None or self.latest_s is None:
-            raise UserError(f"{self.name} has no snapshot yet. Run `costboard snapshot {self.name}`.", "cluster")
+            fix = "Check that its collector runs." if self.is_collected else f"Run `costboard snapshot {self.name}`."
+            raise UserError(f"{self.name} has no snapshot yet. {fix}", "cluster")
         return SnapshotTimes(self.first_s, self.latest_s)
 
     def extend_stretch(self, kind: str, start_s: int, end_s: int, value: str = "") -> None:

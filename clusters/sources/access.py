@@ -51,7 +51,7 @@ def _network_fix(eks: Eks | None) -> str:
     if network.get("endpointPublicAccess") is False:
         return (
             "Its endpoint is private. Give Costboard a route to its VPC, and allow port 443 in the cluster's security "
-            "group. Or upload its snapshots from inside."
+            "group. Or run a collector in it."
         )
     if (allowed := network.get("publicAccessCidrs")) and "0.0.0.0/0" not in allowed:
         return f"Its public endpoint admits only {', '.join(allowed)}. Add the address that Costboard connects from."

@@ -1,6 +1,10 @@
 """The kinds that a live snapshot reads. The rights to ask for follow from this table."""
 
+from collections.abc import Collection
 from typing import NamedTuple
+
+from clusters.kube.objects import BINDING_KINDS, ROUTE_KINDS
+from costboard.base.words import listing
 
 
 class ApiKind(NamedTuple):
@@ -62,3 +66,33 @@ POLICIES = (
     ApiKind("NodePool", "karpenter.sh", "nodepools"),
     ApiKind("NodeOverlay", "karpenter.sh", "nodeoverlays", "v1alpha1"),
 )
+
+# What it does to costs when an optional kind cannot be read.
+WITHOUT = {
+    "PersistentVolume": "volumes are left out",
+    "PersistentVolumeClaim": "unmounted volumes go by their namespace's labels alone",
+    "StorageClass": "volumes are taken to be gp3",
+    "Service": "load balancers are left out",
+    "Ingress": "Application Load Balancers are left out",
+    "VolumeAttributesClass": "volumes that name one are priced as they were made",
+    "Gateway": "the load balancers of Gateways are left out",
+    **dict.fromkeys(ROUTE_KINDS, "Gateways pay for their load balancers themselves"),
+    **dict.fromkeys(BINDING_KINDS, "load balancers that were made outside the cluster are left out"),
+}
+_COVERED_BY = {
+    **dict.fromkeys(("PersistentVolumeClaim", "StorageClass", "VolumeAttributesClass"), "PersistentVolume"),
+    **dict.fromkeys(ROUTE_KINDS, "Gateway"),
+    "Ingress": "Service",
+}
+
+
+def consequences(missing: Collection[str]) -> str:
+    """To follow "so"."""
+    if "PersistentVolume" in missing and "Service" in missing:
+        return "volumes and load balancers are left out"
+    texts = (text for kind, text in WITHOUT.items() if kind in missing and _COVERED_BY.get(kind) not in missing)
+    return listing(dict.fromkeys(texts)) or "an upload cannot end the last Gateway"
+
+
+def resources(kinds: Collection[str]) -> str:
+    return listing(dict.fromkeys(kind.resource for kind in OPTIONAL if kind.name in kinds))

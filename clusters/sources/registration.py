@@ -11,7 +11,7 @@ from clusters.models import Access, Cluster, check_name
 from clusters.sources import rights
 from clusters.sources.connection import connect
 from clusters.sources.kubeconfig import Kubeconfig, files, server_paths
-from clusters.sources.live import Cursors
+from clusters.sources.reading import Cursors
 from costboard.base.aws import parse_region, parse_role
 from costboard.base.clock import now_s
 from costboard.base.errors import UserError
@@ -46,12 +46,22 @@ def _take_over(cluster: Cluster, uid: str) -> list[str]:
     return notes
 
 
+def _connect(cluster: Cluster, wanted: Cluster, cursors: Cursors) -> None:
+    for field in _CONNECTION:
+        setattr(cluster, field, getattr(wanted, field))
+    cluster.region = wanted.region or cluster.region
+    cluster.cursors = msgspec.to_builtins(cursors)
+    cluster.removed = False
+    cluster.revision += 1
+    cluster.save()
+
+
 @transaction.atomic
 def _store(wanted: Cluster, uid: str) -> tuple[Cluster, list[str]]:
     Cluster.objects.refuse_reserved(wanted.name)
     cluster, _ = Cluster.objects.select_for_update().get_or_create(name=wanted.name)
     cursors = msgspec.convert(cluster.cursors, Cursors)
-    cursors.tier_asked_s, cursors.tier_reported = 0, False
+    cursors.tier_asked_s, cursors.tier_reported, cursors.batch, cursors.added_again = 0, False, "", False
     if not cluster.removed and cluster.uid not in ("", uid):
         raise UserError(
             f"{cluster.name} is already {'connected to' if cluster.is_live else 'the name of'} a different cluster. "
@@ -61,14 +71,19 @@ def _store(wanted: Cluster, uid: str) -> tuple[Cluster, list[str]]:
     notes = _take_over(cluster, uid)
     if cluster.uid not in ("", uid):  # it was rebuilt, perhaps on another version
         cluster.control_plane = {}
-    for field in _CONNECTION:
-        setattr(cluster, field, getattr(wanted, field))
-    cluster.region = wanted.region or cluster.region
-    cluster.cursors = msgspec.to_builtins(cursors if cursors.cluster_uid == uid else Cursors(uid))
-    cluster.removed = False
-    cluster.revision += 1
-    cluster.save()
+    _connect(cluster, wanted, cursors if cursors.cluster_uid == uid else Cursors(uid))
     return cluster, notes
+
+
+@transaction.atomic
+def _store_collected(wanted: Cluster) -> Cluster:
+    """Which cluster it is shows only in the collector's first batch, so that is where it is checked."""
+    cluster, _ = Cluster.objects.select_for_update().get_or_create(name=wanted.name)
+    cursors = msgspec.convert(cluster.cursors, Cursors)
+    cursors.tier_asked_s, cursors.tier_reported, cursors.eks_asked_s = 0, False, 0
+    cursors.added_again |= cluster.removed
+    _connect(cluster, wanted, cursors)
+    return cluster
 
 
 def add_cluster(
@@ -80,16 +95,24 @@ def add_cluster(
     eks_name: str = "",
     role_arn: str = "",
     in_cluster: bool = False,
+    collector: bool = False,
 ) -> tuple[Cluster, list[str]]:
     """Check the rights, then store how to connect. A known name keeps its history. Also returns notes to show.
 
     `kubeconfig` is a path on the server. It must never come from the web, since a kubeconfig can run programs.
+    With `collector` nothing is tried, and `eks_region` only says where to ask EKS about the control plane.
     """
     Cluster.objects.refuse_reserved(check_name(name))
     if (eks_name or role_arn) and not eks_region:
         raise UserError("--eks-name and --role-arn need --eks-region.", "eks_region")
-    if [bool(kubeconfig or context), bool(eks_region), in_cluster].count(True) != 1:
-        raise UserError("Give one way to connect: --kubeconfig (or --context), --eks-region or --in-cluster.")
+    if [bool(kubeconfig or context), bool(eks_region or collector), in_cluster].count(True) != 1:
+        raise UserError(
+            "Give one way to connect: --kubeconfig (or --context), --eks-region, --in-cluster or --collector."
+        )
+    if collector:
+        wanted = _by_eks_name(name, eks_region, eks_name.strip(), role_arn) if eks_region else Cluster(name=name)
+        wanted.access = Access.COLLECTOR
+        return _store_collected(wanted), []
     if in_cluster:
         wanted = Cluster(name=name, access=Access.IN_CLUSTER)
     elif eks_region:

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 
-from clusters.history import missing_kinds
 from clusters.sources import watch
 from clusters.sources.api_server import Api, StatusError
-from clusters.sources.kinds import COLLECTED, METRICS, POLICIES, REQUIRED, ApiKind
+from clusters.sources.kinds import COLLECTED, METRICS, POLICIES, REQUIRED, ApiKind, consequences, resources
 from costboard.base.errors import UserError
 from costboard.base.grouping import grouped
 from costboard.base.words import listing
@@ -28,8 +27,8 @@ class IamError(UserError):
 
 def _rules(kinds: Iterable[ApiKind], verbs: str) -> list[str]:
     groups = grouped(kinds, lambda kind: kind.group)
-    resources = {group: ", ".join(kind.resource for kind in own) for group, own in groups.items()}
-    return [f'{{apiGroups: ["{group}"], resources: [{names}], verbs: [{verbs}]}}' for group, names in resources.items()]
+    named = {group: ", ".join(kind.resource for kind in own) for group, own in groups.items()}
+    return [f'{{apiGroups: ["{group}"], resources: [{names}], verbs: [{verbs}]}}' for group, names in named.items()]
 
 
 _ALL_RULES = "\n".join(
@@ -80,14 +79,14 @@ def unlisted_notes(kinds: list[ApiKind]) -> list[str]:
     if set(kinds) & set(REQUIRED):
         raise RightsError(kinds)
     names = [kind.name for kind in kinds]
-    told = f"Costboard may not list {missing_kinds.resources(names)}, so {missing_kinds.consequences(names)}."
+    told = f"Costboard may not list {resources(names)}, so {consequences(names)}."
     return [f"{told} {_to_add(kinds, 'list, watch')}"] if kinds else []
 
 
 def watch_note(kinds: list[ApiKind]) -> str:
-    resources = listing((kind.resource for kind in kinds), most=len(kinds))
+    unwatched = listing((kind.resource for kind in kinds), most=len(kinds))
     return (
-        f"Costboard may not watch {resources}, so it lists them and misses any that come and go "
+        f"Costboard may not watch {unwatched}, so it lists them and misses any that come and go "
         f"between two snapshots. {_to_add(kinds, 'watch')}"
     )
 

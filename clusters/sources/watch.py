@@ -17,7 +17,7 @@ from clusters.kube.reader import Reader
 from clusters.observation import Observation
 from clusters.sources.api_server import Api, ApiStatus, BrokenAnswerError, StatusError
 from clusters.sources.kinds import COLLECTED, DISCOVERED, NAMESPACES, ApiKind
-from costboard.base import bulk
+from costboard.base import memory
 from costboard.base.errors import UserError
 
 PAGE_SIZE = 500
@@ -257,7 +257,7 @@ class KindChanges:
             self._reader = Reader(self.seen)
             try:
                 for number, page in enumerate(pages(self._api, self.kind)):
-                    bulk.expect(number * PAGE_SIZE + len(page.items or ()))
+                    memory.expect(number * PAGE_SIZE + len(page.items or ()))
                     self.version = page.metadata.version
                     for raw in page.items or ():
                         self._add(raw)

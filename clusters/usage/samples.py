@@ -7,14 +7,13 @@ from operator import itemgetter
 import msgspec
 
 from clusters.models import Cluster, PodRun, UsageHour, UsageSample, Workload
-from clusters.observation import Observation
+from clusters.observation import SAMPLE_EVERY_S, Observation
 from clusters.records import Usage
 from clusters.usage import containers
 from clusters.usage.excess import Excess, Over
 from costboard.base import bulk
 from costboard.base.clock import HOUR, MINUTE, floor
 
-SAMPLE_EVERY_S = 5 * MINUTE
 FRESH_FOR_S = 15 * MINUTE
 _NO_EXCESS = Usage(0, 0)
 _REQUESTS = ("id", "uid", "cpu_millicores", "memory_bytes")

@@ -23,6 +23,7 @@ from costboard.jobs.models import Job, JobKind
 from costboard.ledger.payers import PAYERS, Payer
 from costboard.reports.coverage import coverage
 from costboard.reports.readiness import unbuilt_hours
+from costboard.reports.status import health
 from costboard.teams.access import OPERATOR
 from pricing.items import ON_DEMAND
 
@@ -135,10 +136,22 @@ _REGULAR = 6  # uploads, each within about a day of the last, show that more are
 _STEADY_FOR_S = 6 * HOUR  # before it can be news again
 
 
+def _overdue_s(cluster: Cluster) -> int:
+    return cluster.history.latest_s + max(_LEAST_S, _MISSED * settings.SNAPSHOT_EVERY_S)
+
+
 def _why_live(cluster: Cluster, failed: Job | None) -> str:
     """Only a failed attempt counts, or a server that had been off would blame every cluster as it starts."""
-    overdue_s = cluster.history.latest_s + max(_LEAST_S, _MISSED * settings.SNAPSHOT_EVERY_S)
-    return f"The latest attempt failed: {failed.error}" if failed and (failed.finished_s or 0) >= overdue_s else ""
+    is_overdue = failed and (failed.finished_s or 0) >= _overdue_s(cluster)
+    return f"The latest attempt failed: {failed.error}" if failed and is_overdue else ""
+
+
+def _why_collected(cluster: Cluster) -> str:
+    """Only once the check before has found it overdue too: after the server's own outage, its backlog is on its way."""
+    if not Job.objects.filter(kind=JobKind.ALERTS, finished_s__gte=_overdue_s(cluster)).exists():
+        return ""
+    failure = health(cluster).failure
+    return f"Its collector failed: {failure.error}" if failure else "Its collector has not called. Check that it runs."
 
 
 def _why_uploaded(cluster: Cluster, at_s: int) -> str:
@@ -155,8 +168,12 @@ def _why_uploaded(cluster: Cluster, at_s: int) -> str:
 def silent_clusters(at_s: int) -> Iterator[AlertCondition]:
     failed = {job.key: job for job in Job.objects.filter(kind=JobKind.SNAPSHOT).exclude(error="")}
     for cluster in Cluster.objects.real().filter(removed=False, latest_s__lte=at_s - _LEAST_S):
-        uploaded, latest_s = cluster.access == Access.FILES, cluster.history.latest_s
-        if why := _why_uploaded(cluster, at_s) if uploaded else _why_live(cluster, failed.get(str(cluster.id))):
+        latest_s = cluster.history.latest_s
+        if cluster.access == Access.FILES:
+            why = _why_uploaded(cluster, at_s)
+        else:
+            why = _why_collected(cluster) if cluster.is_collected else _why_live(cluster, failed.get(str(cluster.id)))
+        if why:
             yield AlertCondition(
                 Topic.SILENCE,
                 (cluster.id,),

@@ -1,6 +1,5 @@
 """Reading and writing many rows at once. Raw SQL is about ten times as fast as model instances."""
 
-import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -8,16 +7,6 @@ from typing import Any
 from django.db import connection, models
 
 MOST_IN_A_QUERY = 10_000  # values; SQLite takes 32,766
-_RECORDS_FOR_A_ROW = 15
-
-
-def expect(rows: int) -> None:
-    """Let this process make records of so many rows before Python looks for cycles, which they do not have.
-
-    For the largest clusters those searches took a quarter of the time. Garbage still waits for no more than that.
-    """
-    threshold, *_ = gc.get_threshold()
-    gc.set_threshold(max(threshold, rows * _RECORDS_FOR_A_ROW))
 
 
 def _names(*names: str) -> list[str]:

@@ -22,24 +22,37 @@ def _run_the_server() -> str:
     return f"Check that {running}, with these same settings."
 
 
+def _why_silent(cluster: Cluster) -> str:
+    if cluster.is_collected:
+        return "Check that its collector runs, and read its log. Its token may have expired or been revoked."
+    return _run_the_server()
+
+
 def _snapshots(subject: str, cluster: Cluster) -> Iterator[Check]:
     health = status.health(cluster)
-    if failure := health.failure:
+    if (failure := health.failure) and cluster.is_collected:
+        message = f"Its collector failed at {minute_text(failure.at_s)}. {failure.error}"
+        yield Check(Status.PROBLEM, subject, message, "Once that is mended, a running collector goes on by itself.")
+    elif failure:
         message = f"Its latest snapshot failed at {minute_text(failure.at_s)}. {failure.error}"
         fix = "If that is mended, take a snapshot. If not, give the server the credentials that this command has."
         yield Check(Status.PROBLEM, subject, message, fix, (f"costboard snapshot {cluster.name}",))
     elif cluster.latest_s is None:
-        fix = _run_the_server() if cluster.is_live else "Upload one, or connect it."
+        fix = _why_silent(cluster) if cluster.is_live else "Upload one, or connect it."
         yield Check(Status.WARNING, subject, "It has no snapshot yet.", fix)
     elif health.late:
         message = f"It has had no snapshot since {minute_text(cluster.latest_s)}."
-        yield Check(Status.PROBLEM, subject, message, _run_the_server())
+        yield Check(Status.PROBLEM, subject, message, _why_silent(cluster))
+    elif cluster.is_collected:
+        yield Check(Status.OK, subject, f"Its collector last reported at {minute_text(cluster.latest_s)}.")
+        notes = health.snapshot.notes if health.snapshot else ()
+        yield from (Check(Status.WARNING, subject, note) for note in notes)
     elif not cluster.is_live:
         yield Check(Status.OK, subject, f"Its latest upload is of {minute_text(cluster.latest_s)}.")
 
 
 def _cluster(subject: str, cluster: Cluster, access: AccessCheck | None) -> Iterator[Check]:
-    if not cluster.is_live:
+    if cluster.is_collected or not cluster.is_live:
         yield from _snapshots(subject, cluster)
         return
     if access is None:
@@ -65,7 +78,8 @@ def check_clusters() -> Iterator[Check]:
     if not (clusters := _in_use()):
         fix = "Find yours with `costboard cluster discover`, or run `costboard cluster add`."
         yield Check(Status.WARNING, "Clusters", "None has been added.", fix)
-    tried = [one for one in clusters if one.is_live and not (settings.OFFLINE and one.access == Access.EKS)]
+    read_here = Cluster.objects.real().read_by_server()
+    tried = [one for one in read_here if not (settings.OFFLINE and one.access == Access.EKS)]
     access = dict(zip(tried, check_all(tried), strict=True))
     for cluster in clusters:
         subject = f"Cluster {cluster.name}"

@@ -14,12 +14,12 @@ from costboard.alerts.models import Webhook
 from costboard.base import database
 from costboard.base.clock import minute_text
 from costboard.base.errors import UserError
+from costboard.base.hosts import is_loopback
 from costboard.doctor.check import Check, Status
 from costboard.mail import smtp
 from costboard.maintenance import retention
 from costboard.sso import provider
 from costboard.sso.models import AccessMapping
-from costboard.web.middleware import is_loopback
 from costboard.worker.app import app
 
 # Django's own messages name settings that Costboard derives from these.

@@ -34,7 +34,8 @@ def work_in_progress() -> Work | None:
         return Work("Reading the bill", bill.percent, "bill")
     if backlog:
         return Work("Working out costs", jobs[JobKind.LEDGER].percent if JobKind.LEDGER in jobs else None, "ledger")
-    if Cluster.objects.live().filter(ledger_cursor__latest_s=None).exclude(snapshots__error__gt="").exists():
+    unbuilt = Cluster.objects.read_by_server().filter(ledger_cursor__latest_s=None)
+    if unbuilt.exclude(snapshots__error__gt="").exists():
         return Work("Taking the first snapshot", None, "snapshot")
     return None
 

@@ -18,6 +18,7 @@ from django.utils.encoding import escape_uri_path
 from rest_framework.views import APIView
 
 from costboard.base.errors import UserError
+from costboard.base.hosts import is_loopback
 from costboard.reports.readiness import NotBuiltError
 
 
@@ -42,13 +43,6 @@ class TrustedProxies(MiddlewareMixin):
 
 
 logger = logging.getLogger(__name__)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class DemoVisitor(MiddlewareMixin):

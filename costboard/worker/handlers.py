@@ -35,7 +35,7 @@ class Handler(NamedTuple):
 
 
 def _take_snapshot(job: Job) -> None:
-    for cluster in Cluster.objects.live().filter(id=job.key):
+    for cluster in Cluster.objects.read_by_server().filter(id=job.key):
         snapshot_live(cluster)
 
 
@@ -79,7 +79,7 @@ HANDLERS = {
         _take_snapshot,
         every_s=settings.SNAPSHOT_EVERY_S,
         retry_s=settings.SNAPSHOT_EVERY_S,
-        subjects=lambda: Cluster.objects.live().values_list("id", flat=True),
+        subjects=lambda: Cluster.objects.read_by_server().values_list("id", flat=True),
     ),
     JobKind.LEDGER: Handler(_build_ledger, waiting=_ledgers_behind),
     JobKind.COMPARISON: Handler(_compare, waiting=stored.waiting, heavy=True),

@@ -164,6 +164,16 @@ def test_a_live_cluster_is_silent_once_attempts_have_failed_for_half_an_hour_and
     assert len(failing_at(2 * DAY + HOUR)) == 1
 
 
+def test_a_collector_is_silent_once_two_checks_have_missed_it(check):
+    watch([0], RED)
+    Cluster.objects.update(access=Access.COLLECTOR)
+    Job.objects.create(kind=JobKind.ALERTS, finished_s=T0 + 20 * MINUTE)
+    assert check(HOUR) == []  # the server itself may have been off, and the backlog be on its way
+    Job.objects.update(finished_s=T0 + HOUR)
+    (alert,) = check(HOUR + 10 * MINUTE)
+    assert (alert.title, alert.lines[1][:28]) == ("Cluster prod has stopped reporting", "Its collector has not called")
+
+
 def test_files_are_missed_only_if_they_came_regularly_and_lately(check):
     watch(range(0, 31 * HOUR, 6 * HOUR), RED)
     watch([0, 30 * HOUR], RED, cluster="twice")

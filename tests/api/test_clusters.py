@@ -138,17 +138,15 @@ def test_a_bad_upload_stores_nothing(monkeypatch, body, media_type, headers, que
 
 
 def test_the_manuals_commands_upload_to_a_real_server(costboard, tmp_path):
-    script = re.search(
-        r"```sh\n(set -eo pipefail.*?)```", (ROOT / "docs/reference/clusters.md").read_text(), re.DOTALL
-    )[1]
+    script = re.search(r"```sh\n(curl .*?)```", (ROOT / "docs/reference/clusters.md").read_text(), re.DOTALL)[1]
     program("curl")
-    (tmp_path / "dump.json").write_bytes(DUMP)
+    (tmp_path / "prod.json").write_bytes(DUMP)
     uploader, reader = (
         costboard("token", "create", *more).out.strip() for more in (["up", "--upload-to=prod"], ["read"])
     )
     with costboard.serving() as server:
         env = costboard.env | {"COSTBOARD": server.url, "TOKEN": uploader}
-        subprocess.run(["bash", "-c", f"kubectl() {{ cat dump.json; }}\n{script}"], env=env, cwd=tmp_path, check=True)
+        subprocess.run(["bash", "-c", script], env=env, cwd=tmp_path, check=True)
         costs = requests.get(f"{server.url}/api/v1/costs/", headers={"Authorization": f"Bearer {reader}"}, timeout=60)
     assert costs.json()["monthly_run_rate"] == "213.16"  # 730 hours at $0.292
 

@@ -10,12 +10,14 @@ from django.core.management import CommandError
 from kubernetes import client
 
 from clusters.models import Cluster
-from clusters.sources import connection, eks
+from clusters.sources import credentials, eks
 from clusters.sources.rights import IAM_POLICY_JSON
 from costboard.ledger.build import bring_all_up
 from costboard.ledger.control_plane import in_extended_support
 from costboard.ledger.models import LedgerCursor
+from costboard.teams.models import Token
 from tests.support.apiserver import Answer, refusal, serving
+from tests.support.collecting import Link, linked
 from tests.support.controlplane import write_kubeconfig
 from tests.support.objects import HOUR, node, pod
 
@@ -195,7 +197,7 @@ def test_from_inside_a_cluster_is_found_in_eks_by_its_issuer(
     aws.denied, api_server.issuer = {denied}, issuer
     configuration = client.Configuration(api_server.url, {"authorization": "Bearer k8s-aws-v1.pod"})
     configuration.api_key["BearerToken"] = configuration.api_key["authorization"]
-    monkeypatch.setattr(connection, "_in_cluster", lambda: configuration)
+    monkeypatch.setattr(credentials, "_in_cluster", lambda: configuration)
     run("cluster", "add", name, "--in-cluster")
     assert snapshot_at(0, name).cluster.control_plane.get("tier") == tier
     aws.calls.clear()
@@ -210,3 +212,20 @@ def test_fargate_profiles_are_read_and_a_move_uses_one_that_is_there(aws, api_se
         snapshot_at(at_s)
     [move] = run("findings", "--rule", "move-to-fargate", "--format", "json")["findings"]
     assert "compute: serverless" in move["changes"][0]["text"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--eks-region", "eu-west-1", "--eks-name", "shop", "--role-arn", ROLE)])
+def test_the_server_asks_eks_on_a_collectors_behalf_and_seldom(aws, api_server, run, monkeypatch, flags):
+    issuer = api_server.issuer = "https://oidc.eks.eu-west-1.amazonaws.com/id/0A1B"
+    aws.more = {"controlPlaneScalingConfig": {"tier": "tier-2xl"}, "identity": {"oidc": {"issuer": issuer}}}
+    aws.more["arn"], aws.support = "arn:aws:eks:eu-west-1:111122223333:cluster/shop", "EXTENDED_SUPPORT"
+    api_server.accepts = bool
+    monkeypatch.setenv("COSTBOARD_TOKEN", Token.objects.issue("collector", upload_to="prod"))
+    run("cluster", "add", "prod", "--collector", *flags)
+    collector = linked(Link(), api_server.kubeconfig)
+    collector.run_round()
+    aws.calls.clear()
+    collector.run_round()
+    cluster = Cluster.objects.get()
+    assert (cluster.control_plane["tier"], cluster.cursors["account"], aws.calls) == ("2xl", "111122223333", [])
+    assert in_extended_support(cluster) == bool(flags)

@@ -15,7 +15,7 @@ from costboard.ledger.removal import stop_watching
 from costboard.maintenance.purge import purge
 from costboard.reports.clusters import cluster_row, with_snapshots
 
-_WAYS_IN = ("kubeconfig", "context", "eks_region", "eks_name", "role_arn", "in_cluster")
+_WAYS_IN = ("kubeconfig", "context", "eks_region", "eks_name", "role_arn", "in_cluster", "collector")
 _COLUMNS = ("name", "access", "region", "status", "latest_snapshot", "nodes", "pods", "error", "account")
 
 
@@ -32,6 +32,9 @@ class Command(CostboardCommand):
         add.add_argument("--eks-name", default="", help="its name in EKS (default: NAME)")
         add.add_argument("--role-arn", default="", metavar="ARN", help="an IAM role to assume first")
         add.add_argument("--in-cluster", action="store_true", help="use the service account of Costboard's own pod")
+        add.add_argument(
+            "--collector", action="store_true", help="a collector reads it; with --eks-region, the server asks EKS too"
+        )
         add.add_argument("--account", metavar="ID", help="its AWS account; alone, this changes nothing else")
         add_format(add)
         discover = actions.add_parser("discover", help="find EKS clusters, and say what access each lacks")
@@ -104,6 +107,9 @@ class Command(CostboardCommand):
             state_account(cluster.name, account)
         self.warn(notes)
         self._list(options["format"], name=cluster.name)
+        if cluster.is_collected:
+            self.tell(f"Added {cluster.name}. Its collector needs a token made with `--upload-to {cluster.name}`.")
+            return
         self.tell(f"Added {cluster.name}. The running server collects it, and `costboard snapshot` does so once.")
 
     def _discover(self, options: dict[str, Any]) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 from django.conf import settings
 
 from costboard.base.errors import UserError
+from costboard.base.hosts import is_loopback
 from costboard.cli.base import CostboardCommand
 from costboard.demo import loading
 from costboard.web.account import first_administrator_path
-from costboard.web.middleware import is_loopback
 from costboard.web.server import create_server
 from costboard.worker import embedded
 

@@ -56,8 +56,10 @@ class Command(CostboardCommand):
                 raise UserError(f"--{flag} needs --file. A live snapshot is of the whole cluster, now.")
         if options["name"]:
             return [Cluster.objects.named(options["name"])]
-        if clusters := list(Cluster.objects.live()):
+        if clusters := list(Cluster.objects.read_by_server()):
             return clusters
+        if Cluster.objects.live().exists():
+            raise UserError("Every connected cluster has a collector, which takes its snapshots.")
         raise UserError("No cluster is connected. Run `costboard cluster add`, or give a NAME and --file.")
 
     def _from_files(self, options: dict[str, Any]) -> Snapshot:
