@@ -182,7 +182,7 @@ def record(cluster: Cluster, seen: Observation, duration_ms: int = 0) -> Snapsho
         samples.carry_forward(cluster, seen.at_s)
         if seen.usage:
             samples.add_sample(cluster, seen)
-        if seen.at_s - interval.previous_s > GAP_AFTER_S and not seen.replayed:
+        if seen.at_s - interval.previous_s > (0 if seen.interrupted else GAP_AFTER_S) and not seen.replayed:
             cluster.extend_stretch(Stretch.Kind.GAP, interval.previous_s, seen.at_s)
         fees_since_s = control_plane.record(cluster, control_plane_state, interval)
         repeated = cluster.snapshots.filter(at_s=seen.at_s, error="").first()
