@@ -27,6 +27,7 @@ COUNT_USAGE = switch("COSTBOARD_COUNT_USAGE", default=True)
 SNAPSHOT_EVERY_S = whole_number("COSTBOARD_SNAPSHOT_SECONDS", 60, least=1)
 KEEP_HOURLY_DAYS = whole_number("COSTBOARD_KEEP_HOURLY_DAYS", 42)
 KEEP_RUN_DAYS = whole_number("COSTBOARD_KEEP_RUN_DAYS", 100)
+KEEP_AUDIT_DAYS = whole_number("COSTBOARD_KEEP_AUDIT_DAYS", 0)
 KEEP_LABELS = [key.strip() for key in env.list("COSTBOARD_KEEP_LABELS", default=[])]  # even on one-off runs
 LEASE_S = whole_number("COSTBOARD_LEASE_SECONDS", 60, least=2)  # how long a dead worker keeps its jobs
 
@@ -111,6 +112,7 @@ INSTALLED_APPS = [
     "axes",
     "drf_spectacular",
     "drf_spectacular_sidecar",
+    "costboard.audit",
     "costboard.jobs",
     "pricing",
     "clusters",
@@ -139,6 +141,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "costboard.web.middleware.DemoVisitor",
+    "costboard.web.middleware.audited",
     "costboard.web.middleware.BodyLimit",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "costboard.web.guards.PageRoles",

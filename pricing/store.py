@@ -10,9 +10,11 @@ from django.db import transaction
 from django.db.models import F, QuerySet, Window
 from django.db.models.functions import Lead
 
+from costboard.audit.models import Entry
 from costboard.base import bulk
-from costboard.base.clock import DAY
+from costboard.base.clock import DAY, rfc3339_or_none
 from costboard.base.grouping import grouped
+from costboard.base.money import decimal_text
 from pricing import shapes, starter
 from pricing.book import PriceBook, series
 from pricing.items import SPOT, SPOT_PER_DOLLAR, UNDATED, InstanceShape, Item, Price, Source
@@ -47,6 +49,7 @@ def news(stored: Iterable[Price], batch: Iterable[Price]) -> Iterator[Price]:
 
 _COLUMNS = (*Item._fields, "nano", "as_of_s", "source", "version")
 _MOST_NAMES_IN_A_QUERY = 500
+_MOST_AUDITED = 100
 _SPOT_HOLDS_S = 14 * DAY  # before and after the history that was fetched
 
 
@@ -77,6 +80,25 @@ def _stored_beside(batch: list[Price]) -> list[Price]:
     return read(stored)
 
 
+def _audit(region: str, before: list[Price], after: list[Price]) -> None:
+    """An entry for the lot, since a file can have a hundred thousand."""
+
+    def values(prices: list[Price]) -> dict[str, object] | None:
+        named = prices[:_MOST_AUDITED]
+        keys = (" ".join(filter(None, (*one.item[1:], rfc3339_or_none(one.as_of_s)))) for one in named)
+        each = {key: decimal_text(one.nano) for key, one in zip(keys, named, strict=True)}
+        return {"count": len(prices), **each} if prices else None
+
+    Entry.of("imported prices", region, values(before), values(after)).save()
+
+
+def _audit_import(new: list[Price]) -> None:
+    imported = (price for price in new if price.source == Source.IMPORTED)
+    for (region, _), batch in grouped(imported, attrgetter("item.region", "item.purchase")).items():
+        stored = {(price.item, price.as_of_s): price for price in _stored_beside(batch)}
+        _audit(region, [old for price in batch if (old := stored.get((price.item, price.as_of_s)))], batch)
+
+
 def save_prices(prices: Iterable[Price]) -> None:
     """Store a batch whole. A price replaces the one with its item, source and date.
 
@@ -86,6 +108,7 @@ def save_prices(prices: Iterable[Price]) -> None:
     if new := [price for batch in batches.values() for price in news(_stored_beside(batch), batch)]:
         with transaction.atomic():
             number = next_version()
+            _audit_import(new)
             rows = [(*price.item, price.nano, price.as_of_s, int(price.source), number) for price in new]
             bulk.insert(StoredPrice, _COLUMNS, rows, replace=("nano", "version"))
 
@@ -94,7 +117,10 @@ def save_prices(prices: Iterable[Price]) -> None:
 def delete_prices(source: Source, regions: Collection[str] = ()) -> int:
     """Delete a source's prices in the regions, or everywhere, and count them."""
     stored = StoredPrice.objects.filter(source=source)
-    if deleted := (stored.filter(region__in=regions) if regions else stored).delete()[0]:
+    stored = stored.filter(region__in=regions) if regions else stored
+    for region, prices in grouped(read(stored.filter(source=Source.IMPORTED)), attrgetter("item.region")).items():
+        _audit(region, prices, [])
+    if deleted := stored.delete()[0]:
         next_version()
     return deleted
 

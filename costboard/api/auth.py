@@ -9,7 +9,7 @@ from rest_framework.exceptions import AuthenticationFailed, PermissionDenied
 from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
-from costboard.teams.access import Role, View, Viewer, may_use, viewer_of
+from costboard.teams.access import Role, View, Viewer, may_use, name_of, viewer_of
 from costboard.teams.models import Token
 
 
@@ -41,9 +41,7 @@ def viewer(request: Request) -> Viewer:
 
 
 def caller(request: Request) -> str:
-    """The name to keep with what they do."""
-    token = request.auth
-    return f"token {token.id} ({token.name[:100]})" if isinstance(token, Token) else request.user.get_username()
+    return name_of(request.auth or request.user)
 
 
 def refuse_reading_token(request: Request) -> None:

@@ -1,13 +1,13 @@
 from functools import partial
-from typing import Annotated, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 from django.conf import settings
 from django.http import HttpResponseBase
 from rest_framework.request import Request
 
-from clusters.history import duplicate_clusters
+from clusters.history import capacity_types, duplicate_clusters
 from clusters.models import Cluster, Snapshot, check_name
-from clusters.sources import kubectl_files
+from clusters.sources import kubectl_files, registration
 from costboard.api import routes
 from costboard.api.auth import uploaders_too, viewer
 from costboard.api.bodies import BINARY, form_of, read_files
@@ -16,9 +16,9 @@ from costboard.api.listing import list_route, list_type, listed
 from costboard.api.routes import is_set
 from costboard.base.clock import DAY, parse_time
 from costboard.base.errors import OvertakenError, UserError
-from costboard.base.json_types import ClusterName, NamespaceName, Time, csv_columns, doc, example
+from costboard.base.json_types import ClusterName, NamespaceName, Time, csv_columns, doc, example, one_of
 from costboard.base.serializing import serialize
-from costboard.ledger import removal
+from costboard.ledger import control_plane, removal
 from costboard.ledger.build import bring_up
 from costboard.maintenance.purge import purge
 from costboard.reports.clusters import ClusterJson, cluster_row, with_snapshots
@@ -37,10 +37,35 @@ class SnapshotJson(TypedDict):
     error: Annotated[str | None, example("The cluster did not answer in 60 seconds.")]
 
 
+class NewClusterJson(TypedDict):
+    name: str
+    context: Annotated[str, doc("In the server's own kubeconfig.")]
+
+
+class ConnectedClusterJson(ClusterJson):
+    notes: Annotated[list[str], doc("What could be read better with more rights.")]
+
+
+class CapacityTypeJson(TypedDict):
+    group: Annotated[str, doc("A node group, or the instance type of nodes that are in none.")]
+    capacity_type: Annotated[str, one_of(capacity_types.CHOICES)]
+
+
+class ControlPlaneTierJson(TypedDict):
+    tier: Annotated[str, one_of(control_plane.TIER_CHOICES)]
+    since: NotRequired[Annotated[str, doc("A date or a time. By default, for all of history.")]]
+
+
 def _named(name: str) -> Cluster:
     if found := Cluster.objects.filter(name=name).defer("cursors").first():
         return found
     raise RefusedError(404, f"There is no cluster named {name[:100]!r}.", "name")
+
+
+def _real(name: str) -> Cluster:
+    if (cluster := _named(name)).demo:
+        raise RefusedError(409, f"{name} is part of the demo, which can only be removed as a whole.", "name")
+    return cluster
 
 
 def _told(text: str, cluster: Cluster) -> str:
@@ -77,10 +102,33 @@ def show_cluster(request: Request, name: str) -> ClusterJson:
 )
 def remove_cluster(request: Request, name: str) -> None:
     """Stops its snapshots and its run rate. Uploads are then refused, unless they have `resume`."""
-    with_history = is_set(request, "purge")
-    if (cluster := _named(name)).demo:
-        raise RefusedError(409, f"{name} is part of the demo, which is removed as a whole.", "name")
-    (purge if with_history else removal.stop_watching)(cluster)
+    (purge if is_set(request, "purge") else removal.stop_watching)(_real(name))
+
+
+@routes.post("clusters/", "Connect a cluster", example={"name": "staging", "context": "staging"}, statuses=[201])
+def connect_cluster(request: Request, body: NewClusterJson) -> ConnectedClusterJson:
+    """Its rights are checked first. A known name keeps its history."""
+    cluster, notes = registration.add_server_context(**body)
+    return {**_cluster_rows(name=cluster.name)[0], "notes": [_told(note, cluster) for note in notes]}
+
+
+@routes.put(
+    "clusters/<str:name>/capacity-type/",
+    "State a capacity type",
+    example={"group": "general", "capacity_type": "spot"},
+    errors=[409],
+)
+def state_capacity_type(request: Request, name: str, body: CapacityTypeJson) -> None:
+    """For nodes whose labels do not tell it. It applies to the past too, and `unknown` takes it back."""
+    capacity_types.state_capacity_type(_real(name), **body)
+
+
+@routes.put(
+    "clusters/<str:name>/control-plane-tier/", "State a control plane's tier", example={"tier": "xl"}, errors=[409]
+)
+def state_control_plane_tier(request: Request, name: str, body: ControlPlaneTierJson) -> None:
+    """For a cluster whose tier EKS does not report."""
+    control_plane.state_tier(_real(name), **body)
 
 
 @list_route(

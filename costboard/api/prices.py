@@ -8,6 +8,7 @@ from costboard.api.auth import viewer
 from costboard.api.bodies import BINARY, form_of, read_files
 from costboard.api.listing import PageJson, list_route, listed_as
 from costboard.api.workloads import PriceOriginJson
+from costboard.base import aws
 from costboard.base.aws import parse_region
 from costboard.base.clock import now_s, parse_time
 from costboard.base.errors import UserError
@@ -28,6 +29,7 @@ from costboard.base.parameters import choice
 from costboard.base.serializing import From, serialize
 from costboard.base.warnings import GET_PRICES, CostWarning, WarningCode
 from costboard.base.words import listing
+from costboard.jobs.models import Job, JobKind
 from pricing import starter, status, store
 from pricing.book import PriceBook
 from pricing.csv_import import prices
@@ -144,3 +146,11 @@ def import_prices(request: Request) -> PriceImportJson:
 @routes.get("prices/status/", "Show which prices are at hand")
 def show_which_prices_are_at_hand(request: Request) -> PriceStatusJson:
     return serialize(PriceStatusJson, status.overview())
+
+
+@routes.post("prices/sync/", "Sync prices")
+def sync_prices(request: Request) -> None:
+    """The worker syncs those that are due. `prices/status/` then says how it went."""
+    if not Job.objects.filter(kind=JobKind.PRICES).update(due_s=0):
+        aws.require_online()
+        raise UserError("There is no region to sync. Add a cluster first.")

@@ -1,6 +1,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, NotRequired, TypedDict
 
+from django.contrib.auth.models import User
 from django.http import HttpResponseBase
 from django.urls import reverse
 from rest_framework.exceptions import NotFound, PermissionDenied
@@ -10,6 +11,7 @@ from costboard.api import routes
 from costboard.api.auth import refuse_reading_token, viewer
 from costboard.api.costs import CostReportJson, listed_report
 from costboard.api.listing import list_route, list_type, listed_as
+from costboard.base.errors import UserError
 from costboard.base.json_types import doc, example
 from costboard.base.serializing import From, WrittenBy, serialize
 from costboard.reports import costs, saved
@@ -42,6 +44,7 @@ class NewSavedReportJson(TypedDict):
     name: _ReportName
     parameters: _Given
     shared: NotRequired[_Shared]
+    owner: NotRequired[Annotated[str, doc("A username, for a token that no user owns.")]]
 
 
 class SavedReportPatchJson(TypedDict, total=False):
@@ -83,7 +86,15 @@ def list_saved_reports(request: Request) -> HttpResponseBase:
 @routes.post("saved-reports/", "Save a report", Role.MEMBER, example=_EXAMPLE, statuses=[201])
 def save_report(request: Request, body: NewSavedReportJson) -> SavedReportJson:
     """It belongs to the user who is signed in, or who owns the token."""
-    return serialize(SavedReportJson, saved.save(_writer(request), **_fields(body)))
+    reader, fields = _writer(request), _fields(body)
+    owner = fields.pop("owner", request.user.get_username())
+    if request.auth and reader.user_id is None:
+        if not (user := User.objects.filter(username=owner).first()):
+            raise UserError("No user owns this token, so name one as the report's `owner`.", "owner")
+        reader = saved.ReportReader.of(user)
+    elif owner != request.user.get_username():
+        raise UserError("A user can save a report only for themselves.", "owner")
+    return serialize(SavedReportJson, saved.save(reader, **fields))
 
 
 @routes.get("saved-reports/<int:report_id>/", "Read a saved report", Role.MEMBER)

@@ -9,9 +9,10 @@ from rest_framework.request import Request
 from costboard.api import routes
 from costboard.api.auth import refuse_reading_token, viewer
 from costboard.api.listing import list_route, list_type, listed_as
+from costboard.base.errors import UserError
 from costboard.base.json_types import TeamName, Time, doc, example, one_of
 from costboard.base.serializing import From, serialize
-from costboard.mail import subscriptions
+from costboard.mail import preview, subscriptions
 from costboard.mail.models import Subscription
 from costboard.mail.schedule import EVERY
 from costboard.teams.access import Role
@@ -50,6 +51,12 @@ class _Subscriber(TypedDict):
 class SubscriptionJson(_Subscriber, _MailSettings):
     next_at: Annotated[Time | None, doc("When the next summary is due."), From("due_s")]
     problem: Annotated[str | None, example("Waiting for the period's snapshots and ledger.")]
+
+
+class TestSummaryJson(TypedDict, total=False):
+    team: str
+    report: int
+    every: Annotated[str, one_of(preview.PERIODS)]
 
 
 def _user(request: Request) -> User:
@@ -100,3 +107,12 @@ def change_subscription(request: Request, subscription_id: int, body: Subscripti
 def delete_subscription(request: Request, subscription_id: int) -> None:
     """Your own, or as an administrator anyone's. Mail that still waits is withdrawn."""
     get_object_or_404(subscriptions.managed_by(_user(request)), id=subscription_id).delete()
+
+
+@routes.post("subscriptions/test/", "Mail yourself a test", Role.MEMBER, example={"every": "week"})
+def mail_yourself_a_test(request: Request, body: TestSummaryJson) -> None:
+    """The summary of the latest whole period, to the user's own address or to that of the token's owner."""
+    if not (user := _user(request)).pk:
+        raise UserError("There is no address to send it to, since no user owns this token.")
+    about = subscriptions.draft(user, body.get("team"), body.get("report"))
+    preview.send_test(about, preview.latest_summary(about, body.get("every", "week")))

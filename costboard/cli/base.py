@@ -10,6 +10,7 @@ from django.core.management import BaseCommand, CommandError, call_command
 from django.db import connection
 from filelock import FileLock
 
+from costboard.audit import actors
 from costboard.base import database
 from costboard.base.errors import UserError
 from costboard.base.spreadsheet import csv_text
@@ -72,7 +73,8 @@ class CostboardCommand(BaseCommand):
         try:
             if self.prepares_database:
                 prepare_database()
-            return super().execute(*args, **options)
+            with actors.on_the_command_line():
+                return super().execute(*args, **options)
         except UserError as error:
             raise CommandError(str(error)) from None
 

@@ -20,6 +20,7 @@ from django.db.models import BinaryField, Model
 from django.db.utils import ConnectionHandler
 
 from clusters.models import Cluster
+from costboard.audit.models import Entry
 from costboard.base.database import DAMAGED, Outage
 from costboard.base.errors import UserError
 from costboard.jobs.models import Job
@@ -200,6 +201,8 @@ def restore(source: Path | IO[bytes]) -> int:
             _check(backup := copy.database)
             _migrate(backup)
             Job.objects.using(backup.alias).update(leased_until_s=0)  # whoever held them is gone
+            restored = {"from": source.name if isinstance(source, Path) else "standard input"}
+            Entry.of("restore", "the whole database", None, restored).save(using=backup.alias)
             return copy_tables(backup, connections[DEFAULT_DB_ALIAS])
     except (OSError, sqlite3.Error, DatabaseError) as error:
         raise UserError(f"It cannot be restored: {error}.") from None

@@ -17,6 +17,7 @@ from clusters.models.assets import BalancerRun, VolumeRun
 from clusters.models.runs import NodeRun, PodRun
 from clusters.models.usage import WorkloadUsage
 from costboard.advice.models import ReplayedDay
+from costboard.audit.models import Entry
 from costboard.base.clock import DAY, HOUR, floor, now_s, to_datetime
 from costboard.base.errors import UserError
 from costboard.ledger import late_prices, removal
@@ -121,6 +122,8 @@ def prune(kept: RetentionPolicy, dry_run: bool = False) -> list[Pruned]:
     if not dry_run:
         removal.delete_unused_shared_rows()
         Session.objects.filter(expire_date__lt=to_datetime(now_s())).delete()
+        if settings.KEEP_AUDIT_DAYS:
+            Entry.objects.filter(at_s__lt=now_s() - settings.KEEP_AUDIT_DAYS * DAY).delete()
         for log in (AccessLog, AccessFailureLog) if kept.run_days else ():
             log.objects.filter(attempt_time__lt=to_datetime(max(0, now_s() - kept.run_days * DAY))).delete()
     return found

@@ -90,7 +90,7 @@ def rule_warnings(rule: TeamRule) -> list[CostWarning]:
     return found
 
 
-def _existing(name: str, field: str) -> str:
+def existing_team(name: str, field: str) -> str:
     if name not in (known := every_team()):
         raise UserError(f"There is no team named {name[:80]!r}. {_suggestion(name, known)}".rstrip(), field)
     return name
@@ -120,19 +120,19 @@ def _moving(team: str, into: str, field: str) -> TeamChange:
 
 
 def renaming(team: str, to: str) -> TeamChange:
-    _existing(team, "team")
+    existing_team(team, "team")
     if (to := parse_team_name(to, "to")) != team and to in team_names(OPERATOR, ownership()):
         raise UserError(f"There is already a team named {to}. Merge {team} into it instead.", "to")
     return _moving(team, to, "to")
 
 
 def merging(team: str, into: str) -> TeamChange:
-    change = _moving(_existing(team, "team"), _existing(into.strip(), "into"), "into")
+    change = _moving(existing_team(team, "team"), existing_team(into.strip(), "into"), "into")
     return change._replace(effects=[*change.effects, "Members, tokens, mail and webhooks of either see all of both."])
 
 
 def deleting(team: str) -> TeamChange:
-    proposal = rules.without_team(_existing(team, "team"))
+    proposal = rules.without_team(existing_team(team, "team"))
     before, after = proposal.old, proposal.new
     by_labels = Ownership(tuple(rule for rule in before.rules if rule.effect == Effect.ALIAS or rule in after.rules))
     if team in owning_teams(by_labels):

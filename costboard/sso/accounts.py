@@ -4,23 +4,25 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import count
 
+from axes.utils import reset
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
-from costboard.base.clock import DAY, HOUR, now_s
+from costboard.audit import actors
+from costboard.base.clock import DAY, HOUR, now_s, to_datetime
 from costboard.base.errors import UserError
 from costboard.base.parameters import choice
 from costboard.base.words import listing
 from costboard.sso.models import AccessMapping, Identity, Match, current_issuer
 from costboard.teams import people
 from costboard.teams.access import Role
-from costboard.teams.models import ownership
+from costboard.teams.models import Token, ownership
 
 SESSION_S = 12 * HOUR
 CONFIRMED_FOR_S = 30 * DAY
 ROLES = [role.name.lower() for role in Role if role]
-RECOVERY = "(recovery)"  # which is no valid name for anyone else
 
 
 def access_of(identity: Identity, mappings: Iterable[AccessMapping]) -> tuple[Role, set[str]]:
@@ -96,6 +98,19 @@ def set_blocked(user: User, blocked: bool, email: str) -> None:
     apply_to_all(user=user)
 
 
+def may_have_password(user: User) -> bool:
+    """Giving one to a user of single sign-on, once that is off, makes theirs an ordinary account."""
+    return user.username != people.RECOVERY and not (settings.OIDC_ISSUER and hasattr(user, "identity"))
+
+
+@transaction.atomic
+def save_password(user: User) -> None:
+    """The one that an administrator has set on it."""
+    user.save(update_fields=["password"])
+    Identity.objects.filter(user=user).delete()
+    reset(username=user.username)  # they may have locked themselves out with the forgotten one
+
+
 def _earlier_account(email: str) -> User | None:
     """The one user with that verified address. An administrator with a password stays apart, as a way back in."""
     taken = Q(identity__issuer=current_issuer()) | Q(identity=None, is_superuser=True)
@@ -122,7 +137,7 @@ def _adopt(identity: Identity, name: str) -> None:
 def sign_in(subject: str, name: str, refresh_token: str, **told: object) -> User:
     """`told` are the other fields of an `Identity`. Google sends a refresh token only the first time."""
     key = {"issuer": current_issuer(), "subject": subject}
-    with transaction.atomic():
+    with actors.by_single_sign_on(), transaction.atomic():
         _take_turn()
         mappings = list(AccessMapping.objects.all())
         stored = Identity.objects.select_for_update().filter(**key).first() or Identity(**key)
@@ -146,9 +161,23 @@ def sign_in(subject: str, name: str, refresh_token: str, **told: object) -> User
     return identity.user
 
 
+@transaction.atomic
 def recovery_user() -> User:
-    user, _ = User.objects.get_or_create(username=RECOVERY)
+    user, _ = User.objects.get_or_create(username=people.RECOVERY)
     user.set_unusable_password()  # a new one each time, which ends its earlier links and sessions
+    user.date_joined = to_datetime(now_s())
     user.save()
     people.set_access(user, Role.ADMINISTRATOR, ())
     return user
+
+
+def recovering() -> QuerySet[User]:
+    return User.objects.filter(username=people.RECOVERY, is_active=True)
+
+
+@transaction.atomic
+def end_recovery() -> None:
+    """Once its link and its session are over, the account has no rights, and neither have its tokens."""
+    for user in recovering().filter(date_joined__lt=to_datetime(now_s() - settings.PASSWORD_RESET_TIMEOUT - SESSION_S)):
+        people.set_access(user, Role.MEMBER, (), active=False)
+        Token.objects.valid().filter(user=user).update(revoked_s=now_s())

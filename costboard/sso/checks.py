@@ -1,5 +1,6 @@
 """Asking the identity provider about every user again, and telling those whose mail will pause."""
 
+from costboard.audit import actors
 from costboard.base.clock import DAY, HOUR, day_text, now_s
 from costboard.base.errors import UserError
 from costboard.mail import outbox
@@ -47,11 +48,13 @@ def _confirm(identity: Identity) -> None:
 
 def run() -> None:
     """An outage takes nobody's access, until it has lasted as long as a confirmation holds."""
+    accounts.end_recovery()
     failures: list[UserError] = []
     in_a_row = 0
     for identity in Identity.objects.filter(issuer=current_issuer()).exclude(refresh_token="").order_by("?"):
         try:
-            _confirm(identity)
+            with actors.by_single_sign_on():
+                _confirm(identity)
             in_a_row = 0
         except UserError as error:
             failures.append(error)

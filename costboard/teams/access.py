@@ -72,6 +72,13 @@ def viewer_of(holder: object) -> Viewer:
     return Viewer(Role.MEMBER, frozenset(holder.teams.values_list("name", flat=True)))
 
 
+def name_of(holder: object) -> str:
+    """To keep with what a user or a token does. No username has a space, so none can pass for another."""
+    if isinstance(holder, Token):
+        return f"token {holder.id} ({holder.name[:100]})"
+    return holder.username if isinstance(holder, User) else "not signed in"
+
+
 def needs(role: Role) -> Callable[[View], View]:
     """Set the least role for a page, or for a method of an API view. One for members must limit what it shows."""
 

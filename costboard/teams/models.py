@@ -111,13 +111,16 @@ class TokenQuerySet(models.QuerySet["Token"]):
         may_do = Q(user__is_superuser=True) | (Q(admin=False) & may_read)
         return self.valid().filter(Q(user=None) | (Q(user__is_active=True) & may_do))
 
+    def of(self, secret: str) -> "TokenQuerySet":
+        return self.filter(digest=_digest(secret))
+
     def has_secret(self, secret: str) -> bool:
         """It only reads, and so never waits for a writer."""
-        return self.working().filter(digest=_digest(secret)).exists()
+        return self.working().of(secret).exists()
 
     def with_secret(self, secret: str) -> "Token | None":
         """Finding a token counts as using it, which is noted at most once a minute."""
-        token = self.working().filter(digest=_digest(secret)).first()
+        token = self.working().of(secret).first()
         if token and (token.used_s or 0) <= now_s() - MINUTE:
             with suppress(DatabaseError):  # reading must go on when the disk is full
                 self.filter(id=token.id).update(used_s=now_s())

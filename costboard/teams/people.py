@@ -14,6 +14,7 @@ from costboard.teams.access import FINANCE_GROUP, Role
 from costboard.teams.models import Team, Token, ownership
 
 TOKEN_COLUMNS = ("id", "name", "scope", "team", "upload_to", "status", "created", "expires", "owner", "last_used")
+RECOVERY = "(recovery)"  # the passing account of `costboard sso recover`, and no valid name for anyone else
 _LONGEST = 200
 _DAYS = re.compile(r"([0-9]{1,4}) ?(d|days?)?")
 
@@ -30,7 +31,7 @@ def one_line(text: str, field: str, required: bool = True) -> str:
 def keep_an_administrator(without: User) -> None:
     # Locking them all makes two administrators who remove each other take turns.
     administrators = User.objects.select_for_update().filter(is_superuser=True, is_active=True).order_by("id")
-    if list(administrators) == [without]:
+    if list(administrators.exclude(username=RECOVERY)) == [without]:
         raise UserError(f"{without.username} is the last administrator. Make someone else an administrator first.")
 
 

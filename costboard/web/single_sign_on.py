@@ -87,7 +87,7 @@ def recovery_path() -> str:
 @never_cache
 def recovery(request: HttpRequest, key: str) -> HttpResponse:
     """It takes a click, so that a chat's preview of the link does not use it up."""
-    user = User.objects.filter(username=accounts.RECOVERY, is_active=True).first()
+    user = accounts.recovering().first()
     if not (user and default_token_generator.check_token(user, key)):
         return _refused(request, UserError("This link is used or too old. `costboard sso recover` prints a new one."))
     if request.method != "POST":

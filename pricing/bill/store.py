@@ -1,10 +1,13 @@
 """Storing deliveries, and choosing the one that counts where exports overlap."""
 
 import secrets
+import shutil
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from pathlib import Path
 
 import msgspec
+from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
 from django.db.models import Max, Q, QuerySet
 
@@ -62,7 +65,7 @@ def _choose(month_s: int, demo: bool) -> None:
 
 def _delete(doomed: Collection[BillDelivery]) -> None:
     bulk.delete(BillResource, ("delivery_id",), [(one.id,) for one in doomed])
-    bulk.delete(BillDelivery, ("id",), [(one.id,) for one in doomed])
+    BillDelivery.objects.filter(id__in=[one.id for one in doomed]).delete()
 
 
 def _insert(delivery: ParsedDelivery, origin: str, revision: str, demo: bool) -> BillDelivery:
@@ -104,6 +107,15 @@ def save(
 def import_files(given: Sequence[BillFile], progress: reading.Progress = lambda part: None) -> list[BillDelivery]:
     files.check_chunks(file.name for file in given)
     return save(reading.read(given, len(given), progress))
+
+
+def import_uploads(uploads: "Sequence[UploadedFile[bytes]]") -> list[BillDelivery]:
+    with reading.scratch_folder() as folder:
+        given = [BillFile(one.name or "the upload", Path(folder, str(number))) for number, one in enumerate(uploads)]
+        for upload, file in zip(uploads, given, strict=True):
+            with file.path.open("wb") as copy:
+                shutil.copyfileobj(upload, copy)
+        return import_files(given)
 
 
 @transaction.atomic

@@ -26,7 +26,7 @@ from costboard.teams.models import Token
 from tests.support.api import closed_schema
 from tests.support.browser import create_administrator
 from tests.support.examples import examples
-from tests.support.requests_that_work import NOW_S, TEAM, stock, working
+from tests.support.requests_that_work import NOW_S, REFUSED_HERE, TEAM, stock, working
 
 EXAMPLES = int(os.environ.get("SCHEMATHESIS_EXAMPLES", examples(5)))
 CHECKS = [
@@ -142,7 +142,8 @@ def test_schemathesis_finds_no_server_error_or_mismatch(in_path, admin_client):
 
     for path, method, described in methods():
         operation, works = schema[path][method], working(path, described, in_path)
-        if (answer := call(operation.Case(**works), "administrator")).status_code >= 300:
+        answer = call(operation.Case(**works), "administrator")
+        if answer.status_code >= 300 and (method, path) not in REFUSED_HERE:
             faults[f"{operation.label}: its example fails"] = answer.text
         # A team is refused before anything that it sent is looked at, so one refusal stands for all.
         allowed = call(operation.Case(**works), "team").status_code != 403

@@ -6,7 +6,9 @@ from clusters.models import Cluster, Stretch
 from costboard.advice.comparison import stored
 from costboard.ledger.build import bring_all_up
 from costboard.teams.models import Team
-from tests.support.bills import PROD, import_bill, row
+from pricing.bill import setup
+from pricing.models import BillExport, DescribingRole
+from tests.support.bills import PROD, encoded, import_bill, row
 from tests.support.comparing import SPOT, on_fargate, replicas
 from tests.support.objects import DAY, T0, dump, node, pod, set_price, snapshot
 
@@ -17,6 +19,7 @@ _REGION = {"region": "us-east-1", "instance_types": ["m5.xlarge"]}
 _OURS = {"labels": {"team": TEAM}}
 _OBJECTS = (
     *(node(), node("spot", labels=SPOT), node("odd", "zz9.large")),
+    node("bare", labels={"eks.amazonaws.com/nodegroup": "bare", "eks.amazonaws.com/capacityType": None}),
     *replicas("web", 2, kind="Deployment", **_OURS),
     *on_fargate("mail", 1, **_OURS),
     *(pod("etl", "spot", labels={"team": "payments"}), pod("nobodys", "odd"), pod("lost", "gone", **_OURS)),
@@ -29,18 +32,33 @@ _QUERIES = {
     "/api/v1/statements/{month}/close/": {"confirm": "true"},
     "/api/v1/costs/": {"step": "week"},
 }
-_BODIES = {"/api/v1/clusters/{name}/snapshots/": dump(*_OBJECTS)}
+_BODIES = {
+    "/api/v1/clusters/{name}/snapshots/": dump(*_OBJECTS),
+    "/api/v1/clusters/{name}/capacity-type/": {"group": "bare", "capacity_type": "spot"},
+    "/api/v1/bills/": {"file": [encoded([row("i-1", "2", tags=PROD)])]},
+}
+# For want of AWS, a cluster, a mail server, or a team that an alias left behind.
+REFUSED_HERE = {
+    *(("post", f"/api/v1/{path}/") for path in ("clusters", "bill-exports", "ec2-roles", "teams/carry-over")),
+    *(("post", f"/api/v1/{path}/") for path in ("prices/sync", "aws-accounts/sync", "subscriptions/test")),
+}
 # So that the example is no duplicate of what is stored.
 _OTHERS = {
     "/api/v1/commitments/": {"hourly": "1.5"},
     "/api/v1/saved-reports/": {"name": "Stored"},
+    "/api/v1/users/": {"username": "stored"},
+    "/api/v1/sso/mappings/": {"value": "stored"},
+    "/api/v1/bill-rules/": {"tag": "Environment=stored"},
+    "/api/v1/aws-accounts/": {"role_arn": "arn:aws:iam::111122223333:role/stored"},
+    "/api/v1/budgets/": {"monthly": "100"},
+    "/api/v1/subscriptions/": {"hour": 9},
     "/api/v1/teams/rules/": {"namespace": "stored-*"},
 }
 
 
 def _body(path, operation):
     for media_type, content in operation.get("requestBody", {}).get("content", {}).items():
-        body = _BODIES.get(path) or content["schema"]["examples"][0]
+        body = _BODIES[path] if path in _BODIES else content["schema"]["examples"][0]
         return {"media_type": media_type, "body": body.encode() if media_type == "application/yaml" else body}
     return {}
 
@@ -60,6 +78,8 @@ def stock(admin_client, schema):
         assert made.status_code == 201, f"{path} refuses its example: {made.text}"
         in_path[name] = made.json()["id"]
     Team.objects.create(name="paymnets")
+    BillExport.objects.create(uri=setup.EXAMPLE.uri)
+    DescribingRole.objects.create()
     import_bill([row("i-1", "1", tags=PROD), row("", "0.1", type="Tax")])
     bring_all_up()
     stored.refresh(Cluster.objects.get())

@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from costboard.api import routes
 from costboard.api.auth import viewer
 from costboard.api.costs import FILTERING, OPTIONS, WINDOW
+from costboard.api.errors import RefusedError
 from costboard.api.listing import LISTING, PageJson, list_route, listed, wants_csv
 from costboard.api.routes import asked
 from costboard.base.clock import now_s
@@ -23,7 +24,9 @@ from costboard.reports.query import parse_query
 from costboard.reports.readiness import require_built
 from costboard.reports.rule_preview import team_names
 from costboard.statements.policy import policy_parameters
+from costboard.teams import attachments
 from costboard.teams.access import Role
+from costboard.teams.models import ownership
 from costboard.teams.people import cost_centres
 
 
@@ -140,3 +143,16 @@ def merge_team_into_another(request: Request, body: TeamMergeJson) -> TeamChange
 def delete_team(request: Request, body: TeamDeletionJson) -> TeamChangeJson:
     """With its rules, budget, mail and webhooks. Its tokens are revoked. One that labels name is refused."""
     return _changed(team_changes.deleting(body["team"]), body)
+
+
+class StrandedTeamNameJson(TypedDict):
+    team: str
+
+
+@routes.post("teams/carry-over/", "Carry over what a merged team has", example={"team": "Checkout"})
+def carry_over(request: Request, body: StrandedTeamNameJson) -> None:
+    """For a team whose costs an alias gave to another, while its members and tokens were left behind."""
+    rules = ownership()
+    if body["team"] not in (one.team for one in attachments.stranded(rules)):
+        raise RefusedError(404, "Nothing is left behind under that name.", "team")
+    attachments.carry_over([body["team"]], rules, with_audience=True)

@@ -1,9 +1,11 @@
+from typing import Any
+
 import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
 
-def tie_to_owners(apps, schema_editor):
+def tie_to_owners(apps: Any, schema_editor: Any) -> None:
     """Only where the owner may do the same now, so that no token stops at the upgrade."""
     alias = schema_editor.connection.alias
     tokens = apps.get_model("teams", "Token").objects.using(alias).filter(upload_to="")

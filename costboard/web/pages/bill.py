@@ -1,13 +1,10 @@
 """The AWS bill: a month from its invoice to its statements, and connecting an export."""
 
 import re
-import shutil
-from pathlib import Path
 
 from django import forms
 from django.conf import settings
 from django.contrib import messages
-from django.core.files.uploadedfile import UploadedFile
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -29,9 +26,8 @@ from costboard.teams.access import Role
 from costboard.web.downloads import csv_response
 from costboard.web.forms import FilesField, errors_as_messages, errors_shown_on
 from costboard.web.guards import route
-from pricing.bill import reading, s3, setup, store
-from pricing.bill.files import BillFile
-from pricing.models import BillDelivery, BillExport, BillRule, DescribingRole
+from pricing.bill import s3, setup, store
+from pricing.models import BillExport, BillRule, DescribingRole
 
 _MOST_UNSEEN = 20
 
@@ -90,15 +86,6 @@ def show(request: HttpRequest) -> HttpResponse:
     return render(request, "bill/month.html", context)
 
 
-def _import(uploads: "list[UploadedFile[bytes]]") -> list[BillDelivery]:
-    with reading.scratch_folder() as folder:
-        files = [BillFile(one.name or "the upload", Path(folder, str(number))) for number, one in enumerate(uploads)]
-        for upload, file in zip(uploads, files, strict=True):
-            with file.path.open("wb") as copy:
-                shutil.copyfileobj(upload, copy)
-        return store.import_files(files)
-
-
 @route("bill/set-up/", "bill.setup", Role.ADMINISTRATOR)
 def set_up(request: HttpRequest) -> HttpResponse:
     action, location = request.POST.get("action"), setup.EXAMPLE
@@ -114,7 +101,7 @@ def set_up(request: HttpRequest) -> HttpResponse:
                 return redirect("bill.setup")
     elif upload_form.is_valid():
         with errors_shown_on(upload_form):
-            months = sorted({one.month_s for one in _import(upload_form.cleaned_data["file"])})
+            months = sorted({one.month_s for one in store.import_uploads(upload_form.cleaned_data["file"])})
             messages.success(request, f"Read the bill for {listing(map(month_name, months))}.")
             return redirect(reverse("bill", query={"month": month_text(months[-1])}))
     elif action == "sync":

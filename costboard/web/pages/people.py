@@ -2,7 +2,6 @@
 
 from secrets import token_hex
 
-from axes.utils import reset
 from django import forms
 from django.conf import settings
 from django.contrib import messages
@@ -21,7 +20,6 @@ from costboard.base.words import listing
 from costboard.reports.rule_preview import team_names
 from costboard.reports.team_changes import every_team, owning_teams
 from costboard.sso import accounts
-from costboard.sso.models import Identity
 from costboard.teams import people
 from costboard.teams.access import OPERATOR, Role, role_of
 from costboard.teams.models import Team, Token, ownership
@@ -99,11 +97,6 @@ def add_user(request: HttpRequest) -> HttpResponse:
     return _form_page(request, "Add a user", form, button="Add user")
 
 
-def _may_have_password(user: User) -> bool:
-    """Giving one to a user of single sign-on, once that is off, makes theirs an ordinary account."""
-    return not (settings.OIDC_ISSUER and hasattr(user, "identity"))
-
-
 @route("people/<int:user_id>/", "people.user", Role.ADMINISTRATOR)
 def change_user(request: HttpRequest, user_id: int) -> HttpResponse:
     user = get_object_or_404(User, id=user_id)
@@ -122,19 +115,17 @@ def change_user(request: HttpRequest, user_id: int) -> HttpResponse:
             else:
                 people.save_user(user, **form.cleaned_data)
             return _done(request, f"{user.username} is saved.")
-    has_password = settings.PASSWORDS and _may_have_password(user)
+    has_password = settings.PASSWORDS and accounts.may_have_password(user)
     return _form_page(request, user.username, form, person=user, text=text, has_password=has_password)
 
 
 @route("people/<int:user_id>/password/", "people.password", Role.ADMINISTRATOR)
 def set_password(request: HttpRequest, user_id: int) -> HttpResponse:
-    if not _may_have_password(user := get_object_or_404(User, id=user_id)):
+    if not accounts.may_have_password(user := get_object_or_404(User, id=user_id)):
         raise Http404
     form = plainly_worded(SetPasswordForm(user, posted(request)))
     if form.is_valid():
-        form.save(commit=False).save(update_fields=["password"])
-        Identity.objects.filter(user=user).delete()
-        reset(username=user.username)  # they may have locked themselves out with the forgotten one
+        accounts.save_password(form.save(commit=False))
         if user == request.user:
             update_session_auth_hash(request, user)
         return _done(request, f"The password of {user.username} is set.")

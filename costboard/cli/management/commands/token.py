@@ -34,8 +34,8 @@ class Command(CostboardCommand):
     def handle(self, **options: Any) -> None:
         if options["action"] == "create":
             warnings = unknown_team_warnings((options["team"] or "").strip())
-            asked = (options[name] for name in ("name", "team", "upload_to", "expires", "owner"))
-            self.stdout.write(people.create_token(*asked, admin=options["admin"]))
+            asked = {name: options[name] for name in ("name", "team", "upload_to", "expires", "owner", "admin")}
+            self.stdout.write(people.create_token(**asked))
             self.warn(f"{text} The token reads nothing for now." for text in sentences(warnings, Audience.TERMINAL))
         elif options["action"] == "list":
             rows = list(map(people.token_json, Token.objects.order_by("id")))

@@ -1,0 +1,1 @@
+"""Who may come in: users, tokens and the mappings of single sign-on."""

@@ -1,0 +1,1 @@
+"""The audit log: who changed what, from what, and when."""
