@@ -141,7 +141,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "costboard.web.middleware.DemoVisitor",
-    "costboard.web.middleware.audited",
+    "costboard.web.guards.audited",
     "costboard.web.middleware.BodyLimit",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "costboard.web.guards.PageRoles",

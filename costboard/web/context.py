@@ -71,7 +71,6 @@ NAVIGATION = {
         "teams.rules": "Team rules",
         "people": "People",
         "tokens": "Tokens",
-        "audit": "Audit log",
         "api:docs": "API",
     },
 }

@@ -1,4 +1,4 @@
-"""Giving a page its address, and holding it to the role that it needs."""
+"""Giving a page its address, holding it to the role that it needs, and noting who uses it."""
 
 from collections.abc import Callable
 from typing import cast
@@ -9,7 +9,8 @@ from django.urls import URLPattern, path
 from django.utils.deprecation import MiddlewareMixin
 from django.views.decorators.http import require_POST
 
-from costboard.teams.access import Role, View, Viewer, may_use, needs, viewer_of
+from costboard.audit import actors
+from costboard.teams.access import Role, View, Viewer, may_use, name_of, needs, viewer_of
 
 Page = Callable[..., HttpResponse]
 URL_PATTERNS: list[URLPattern] = []
@@ -47,3 +48,14 @@ class PageRoles(MiddlewareMixin):
     def process_view(self, request: HttpRequest, view: object, *_: object) -> None:
         if getattr(view, "login_required", True) and not may_use(viewer(request), view):
             raise PermissionDenied
+
+
+def audited(respond: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """Tells the audit log whose request it is. The API sets `auth` once it has found a token."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        via = actors.Via.API if request.path_info.startswith("/api/") else actors.Via.PAGE
+        with actors.through(via, lambda: name_of(getattr(request, "auth", None) or request.user)):
+            return respond(request)
+
+    return middleware

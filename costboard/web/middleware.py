@@ -1,7 +1,6 @@
-"""Middleware: trusted proxies, the open demo, who acts, the size of a body, and errors as pages and in the log."""
+"""Middleware: trusted proxies, the open demo, the size of a body, and errors as pages and in the log."""
 
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from ipaddress import IPv4Address, IPv6Address, ip_address
@@ -18,11 +17,9 @@ from django.utils.deprecation import MiddlewareMixin
 from django.utils.encoding import escape_uri_path
 from rest_framework.views import APIView
 
-from costboard.audit import actors
 from costboard.base.errors import UserError
 from costboard.base.hosts import is_loopback
 from costboard.reports.readiness import NotBuiltError
-from costboard.teams.access import name_of
 
 
 def _address(text: str) -> IPv4Address | IPv6Address:
@@ -54,17 +51,6 @@ class DemoVisitor(MiddlewareMixin):
     def process_request(self, request: HttpRequest) -> None:
         if settings.OPEN_DEMO and is_loopback(request.META.get("REMOTE_ADDR", "")):
             request.user = User(username="visitor", is_staff=True)
-
-
-def audited(respond: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
-    """Tells the audit log whose request it is. The API sets `auth` once it has found a token."""
-
-    def middleware(request: HttpRequest) -> HttpResponse:
-        via = actors.Via.API if request.path_info.startswith("/api/") else actors.Via.PAGE
-        with actors.through(via, lambda: name_of(getattr(request, "auth", None) or request.user)):
-            return respond(request)
-
-    return middleware
 
 
 class FailedRequests(MiddlewareMixin):

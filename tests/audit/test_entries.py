@@ -1,10 +1,12 @@
 """What an entry says, when there is none, and where the log is read."""
 
+import getpass
 import json
 from unittest import mock
 
 import pytest
 from django.contrib.auth.models import User
+from django.core.management import CommandError
 from django.db import OperationalError, transaction
 
 from clusters.models import Cluster
@@ -125,6 +127,26 @@ def test_an_imported_price_has_the_one_that_it_replaces():
         import_csv("prices.csv", b"region,instance_type,usd_per_hour\nus-east-1,m5.xlarge," + usd)
     key = "m5.xlarge linux on-demand"
     assert taken()[-1][2:] == ("imported prices", "us-east-1", {"count": 1, key: "0.3"}, {"count": 1, key: "0.25"})
+
+
+def test_applying_a_file_is_recorded_and_its_diff_is_not(run, tmp_path):
+    (path := tmp_path / "costboard.yaml").write_text("teams:\n  - name: red\n    cost_centre: CC-1\n")
+    with pytest.raises(CommandError, match="differ"):
+        run("config", "diff", path)
+    for _ in range(2):
+        run("config", "apply", path)
+    assert taken() == [(getpass.getuser(), "config", "team", "red", None, {"name": "red", "cost_centre": "CC-1"})]
+
+
+@pytest.mark.slow
+def test_pruning_is_recorded_only_when_someone_asks_for_it(run):
+    for days in (0, 44):
+        snapshot(days * DAY, node())
+    taken()
+    retention.prune(retention.policy())
+    run("prune", "--hourly-days", "35")
+    ((*_, before, after),) = taken()
+    assert (before, after) == ({"hours_from": "2026-09-03T00:00:00Z"}, {"hours_from": "2026-09-10T00:00:00Z"})
 
 
 @pytest.mark.parametrize(("days", "left"), [(0, ["old", "new"]), (400, ["new"])])

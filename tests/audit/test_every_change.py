@@ -33,7 +33,7 @@ FIRST = {("delete", "findings/{finding}/dismissal/"): "put", ("delete", "demo/")
 READING_COMMANDS = {
     *("audit", "backup", "compare", "doctor", "estimate", "export", "instances", "report", "runs", "serve", "setup"),
     *("summary", "why"),
-    *("collect", "config", "prune", "restore"),  # the first has no database, and the others have tests of their own
+    *("collect", "config", "prune", "restore"),  # the first has no database, and test_entries.py has the others
 }
 COMMANDS = """
 statements billed 2026-09 production 7
@@ -91,7 +91,7 @@ def send(client, method, path, in_path, body=None):
 
 def walk_routes(in_path):
     client, silent = holder(admin=True, user_id=Token.objects.get().user_id), set()
-    signature = f"token {Token.objects.latest('id').id} (test)", "api"
+    who = f"token {Token.objects.latest('id').id} (test)"
     for path, methods in openapi()["paths"].items():
         short = path.removeprefix("/api/v1/")
         for method in (one for one in methods if one != "get" and (one, path) not in REFUSED_HERE):
@@ -105,7 +105,9 @@ def walk_routes(in_path):
                 Entry.objects.all().delete()
                 answer = send(client, method, path, in_path, body)
                 assert answer.status_code < 300, (method, path, answer.text)
-                assert set(Entry.objects.values_list("who", "via")) <= {signature}
+                assert set(Entry.objects.values_list("who", "via")) <= {
+                    (who, "config" if short == "config/" else "api")
+                }
                 silent |= set() if Entry.objects.exists() else {short}
                 transaction.set_rollback(True)
     assert silent == CHANGING_NOTHING
