@@ -6,6 +6,7 @@ from importlib.metadata import version
 from io import TextIOWrapper
 from typing import cast
 
+from costboard.audit import actors
 from costboard.base.errors import UserError
 
 _FROM_DJANGO = {
@@ -52,7 +53,8 @@ def _run_with_django() -> None:
         elif sys.argv[1:] in (["version"], ["--version"]):  # Django would give its own
             print(version("costboard"))
         else:
-            execute_from_command_line(sys.argv)
+            with actors.on_the_command_line():  # for Django's own commands, such as `changepassword`
+                execute_from_command_line(sys.argv)
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`. Python flushes once more on its way out
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

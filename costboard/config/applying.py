@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import transaction
 
+from costboard.audit import actors
 from costboard.base.errors import UserError
 from costboard.base.grouping import grouped
 from costboard.config import outcome, schema
@@ -131,7 +132,7 @@ def apply(
     wanted = _parsed(document)
     teams = {*every_team(), *services.teams(ownership()), *(entry["name"] for _, entry in wanted["teams"])}
     run = Run(document, prune, secret, on_server, teams)
-    with transaction.atomic():
+    with actors.through(actors.Via.CONFIG), transaction.atomic():
         before = outcome.Sharing.in_force()
         changes, unlisted = _store(wanted, run)
         after = outcome.Sharing.in_force()

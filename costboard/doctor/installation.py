@@ -20,6 +20,7 @@ from costboard.mail import smtp
 from costboard.maintenance import retention
 from costboard.sso import provider
 from costboard.sso.models import AccessMapping
+from costboard.teams.models import Token
 from costboard.worker.app import app
 
 # Django's own messages name settings that Costboard derives from these.
@@ -116,3 +117,10 @@ def check_webhooks() -> Iterator[Check]:
             )
         else:
             yield Check(Status.OK, subject, f"It took a post at {minute_text(webhook.tried_s)}.")
+
+
+def check_tokens() -> Iterator[Check]:
+    fix = "If a program needs it, make another with `costboard token create`. Then revoke this one."
+    for token in Token.objects.valid().exclude(id__in=Token.objects.working()).order_by("id"):
+        message = f"It is paused, because its owner {token.owner} no longer has that access."
+        yield Check(Status.WARNING, f"Token {token.id} ({token.name})", message, fix)

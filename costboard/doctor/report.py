@@ -5,6 +5,7 @@ from collections import Counter
 from costboard.base.words import count
 from costboard.doctor import aws_rights, collection, installation, redaction
 from costboard.doctor.check import Check, Status, guarded
+from costboard.maintenance.backup import require_undamaged
 
 _NEEDING_THE_DATABASE = {
     "Clusters": collection.check_clusters,
@@ -12,6 +13,7 @@ _NEEDING_THE_DATABASE = {
     "Prices": collection.check_prices,
     "Background work": collection.check_jobs,
     "Single sign-on": installation.check_sign_on,
+    "Tokens": installation.check_tokens,
     "Webhooks": installation.check_webhooks,
 }
 
@@ -19,9 +21,15 @@ _NEEDING_THE_DATABASE = {
 def examine() -> list[Check]:
     """The gravest first, and with no secret."""
     secrets = set(redaction.in_settings())
-    checks = list(guarded("Database", installation.check_database, "Check DATABASE_URL or COSTBOARD_DATA_DIR."))
+
+    def read_database() -> list[Check]:
+        if (found := list(installation.check_database()))[0].status == Status.OK:
+            require_undamaged()
+            secrets.update(redaction.in_database())
+        return found
+
+    checks = list(guarded("Database", read_database, "Check DATABASE_URL or COSTBOARD_DATA_DIR."))
     if checks[0].status == Status.OK:
-        secrets.update(redaction.in_database())
         for subject, run in _NEEDING_THE_DATABASE.items():
             checks += guarded(subject, run)
     else:

@@ -8,7 +8,8 @@ from django.db import transaction
 from django.db.models import F
 
 from clusters.models import Cluster, Stretch
-from costboard.base.clock import minute_text, parse_time
+from costboard.audit.models import Entry
+from costboard.base.clock import minute_text, parse_time, rfc3339
 from costboard.base.errors import UserError
 from costboard.base.parameters import choice
 from costboard.ledger.calc.hour import Surcharge
@@ -78,6 +79,8 @@ def state_tier(cluster: Cluster, tier: str, since: str = "") -> str:
     stretches.filter(end_s__gt=since_s).update(end_s=since_s)
     cluster.extend_stretch(Kind.TIER, since_s, latest_s, tier)
     Cluster.objects.filter(id=cluster.id).update(control_plane=cluster.control_plane | {Kind.TIER: tier})
+    before, after = {"tier": cluster.control_plane.get(Kind.TIER)}, {"tier": tier, "since": rfc3339(since_s)}
+    Entry.of("cluster", cluster.name, before, after).save()
     LedgerCursor.objects.filter(cluster=cluster).update(assumptions=0, turn=F("turn") + 1)
     frozen = " Earlier days are frozen, and keep their figures." if since_s == cluster.runs_from_s > first_s else ""
     return f"The control plane of {cluster.name} is charged at the {tier} tier from {minute_text(since_s)}.{frozen}"

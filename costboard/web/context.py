@@ -71,6 +71,7 @@ NAVIGATION = {
         "teams.rules": "Team rules",
         "people": "People",
         "tokens": "Tokens",
+        "audit": "Audit log",
         "api:docs": "API",
     },
 }

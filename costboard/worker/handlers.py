@@ -18,6 +18,7 @@ from costboard.ledger import bill_rules, build, commitment_sync
 from costboard.ledger.needed_prices import price_needs
 from costboard.mail import outbox, scheduler
 from costboard.maintenance import retention
+from costboard.sso import accounts
 from costboard.sso import checks as sign_on
 from costboard.sso.models import Identity
 from pricing.aws.sync import sync_region
@@ -119,7 +120,7 @@ HANDLERS = {
         lambda job: sign_on.run(),
         every_s=sign_on.EVERY_S,
         retry_s=15 * MINUTE,
-        subjects=lambda: [""] if Identity.objects.exists() else [],
+        subjects=lambda: [""] if Identity.objects.exists() or accounts.recovering().exists() else [],
     ),
     JobKind.DEMO: Handler(loading.run_job, every_s=5 * MINUTE, subjects=lambda: [""] if loading.exists() else []),
 }

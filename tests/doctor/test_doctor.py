@@ -15,6 +15,7 @@ from clusters.sources.registration import add_cluster
 from costboard.alerts.models import Webhook
 from costboard.base import database
 from costboard.jobs.models import Job
+from costboard.teams.models import Token
 from pricing.bill import ec2
 from pricing.commitments.aws import accounts
 from pricing.models import BillExport, DescribingRole
@@ -39,7 +40,7 @@ def doctor(db, monkeypatch):
                 call_command("doctor", *flags, stdout=out, stderr=out)
             except SystemExit as stop:
                 code = stop.code
-        assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
+        assert {query["sql"].split()[0] for query in queries if "integrity_check" not in query["sql"]} == {"SELECT"}
         return code, json.loads(out.getvalue()) if "json" in flags else out.getvalue()
 
     return doctor
@@ -186,3 +187,22 @@ def test_a_missing_database_is_a_problem_and_is_not_made(costboard):
     (path := costboard.data_dir / "costboard.sqlite3").unlink()
     done = costboard("doctor", check=False)
     assert (done.code, f"There is none at {path}" in done.out, path.exists()) == (1, True, False)
+
+
+def test_a_paused_token_is_named(doctor, django_user_model):
+    for name, active in (("left", False), ("stayed", True)):
+        user = django_user_model.objects.create_user(name, is_staff=True, is_active=active)
+        Token.objects.issue(f"of {name}", owner=name, user=user)
+    _, text = doctor()
+    assert ("(of left): It is paused" in text, "stayed" in text) == (True, False)
+
+
+def test_a_damaged_table_is_a_problem_even_if_no_other_check_reads_it(costboard):
+    place = "SELECT rootpage, page_size FROM sqlite_master, pragma_page_size WHERE name = 'ledger_cost'"
+    with closing(sqlite3.connect(path := costboard.data_dir / "costboard.sqlite3")) as stored:
+        page, size = stored.execute(place).fetchone()
+    with path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
+    done = costboard("doctor", check=False)
+    assert (done.code, done.out.startswith("1 problem"), "is damaged" in done.out) == (1, True, True)

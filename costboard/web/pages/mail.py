@@ -1,7 +1,6 @@
 """Mail: subscribing and the ways to stop, previews of summaries, and what was sent."""
 
 from typing import Any, cast
-from uuid import uuid4
 
 from django import forms
 from django.conf import settings
@@ -16,18 +15,15 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 
 from costboard.advice.plan_options import whole_number
-from costboard.base.clock import HOUR, now_s
-from costboard.base.errors import UserError
 from costboard.base.parameters import choice
-from costboard.ledger.calc.spans import STEPS, around
 from costboard.mail import outbox, recipients, subscriptions
-from costboard.mail.models import Delivery, Subscription
-from costboard.mail.recipients import Recipient, recipient_of, viewer_for
+from costboard.mail.models import Subscription
+from costboard.mail.preview import PERIODS, latest_summary, send_test
+from costboard.mail.recipients import Recipient
 from costboard.mail.schedule import EVERY, NEVER
-from costboard.mail.summary.content import Summary, letter
+from costboard.mail.summary.content import letter
 from costboard.reports import saved
 from costboard.reports.rule_preview import team_names
-from costboard.reports.window import Window
 from costboard.teams.access import Role, viewer_of
 from costboard.teams.models import ownership
 from costboard.web.downloads import download
@@ -119,23 +115,9 @@ def unsubscribe(request: HttpRequest, token: str) -> HttpResponse:
     return render(request, "mail/pages/unsubscribe.html", {"one": active})
 
 
-MOST_TESTS_AN_HOUR = 10
-_PERIODS = {every: text for every, text in EVERY.items() if every != NEVER}
-
-
 def _framed(html: str) -> str:
     """The dashboard refuses to be shown in a frame, so the mail's links must open beside it."""
     return html.replace("<head>", '<head><base target="_blank">', 1)
-
-
-def _send_test(about: Subscription, summary: Summary) -> str:
-    recipient = recipient_of(about)
-    recent = Delivery.objects.filter(user=about.user, key__startswith="test:", created_s__gt=now_s() - HOUR)
-    if recent.count() >= MOST_TESTS_AN_HOUR:
-        raise UserError(f"You can send at most {MOST_TESTS_AN_HOUR} tests an hour.")
-    mail = letter(summary, recipient, "You asked for this test.", csv=True)
-    outbox.send_now(f"test:{uuid4()}", recipient, mail._replace(subject=f"[Test] {mail.subject}"))
-    return f"The test was sent to {recipient.address}."
 
 
 @route("mail/preview/", "mail.preview", Role.MEMBER)
@@ -144,15 +126,14 @@ def preview(request: HttpRequest) -> HttpResponse:
     user, asked = cast(User, request.user), request.GET
     report_id = whole_number(asked["report"], "report") if "report" in asked else None
     about = subscriptions.draft(user, asked.get("team"), report_id)
-    every = choice("every", asked.get("every", "week").replace(NEVER, "week"), list(_PERIODS))
-    window = Window(*around(around(now_s(), STEPS[every])[0] - 1, STEPS[every]))
-    summary = Summary(about, viewer_for(about), window)
+    every = choice("every", asked.get("every", "week").replace(NEVER, "week"), list(PERIODS))
+    summary = latest_summary(about, every)
     if request.method == "POST":
         with errors_as_messages(request):
-            messages.success(request, _send_test(about, summary))
+            messages.success(request, send_test(about, summary))
         return redirect(request.get_full_path())
     mail = letter(summary, Recipient(user.email, summary.query.viewer, user), "This is a preview.")
-    context = {"mail": mail, "html": _framed(mail.html), "every": every, "periods": _PERIODS.items()}
+    context = {"mail": mail, "html": _framed(mail.html), "every": every, "periods": PERIODS.items()}
     return render(request, "mail/pages/preview.html", context)
 
 
