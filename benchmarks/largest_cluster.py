@@ -4,6 +4,7 @@ python -m benchmarks.largest_cluster [--postgres]
 """
 
 import argparse
+import csv
 import json
 import os
 import sys
@@ -27,6 +28,7 @@ TARGETS_S = {
     "Catch-up, whole command": 5,
     "Catch-up with usage, ending the hour, whole command": 10,
     "An hour's ledger": 10,
+    "Report by pod": 3,
 }
 
 
@@ -79,6 +81,10 @@ def steps(pods, folder, database):
     )
     assert Fraction(report["monthly_run_rate"]) == HOURS_PER_MONTH * cluster.hourly_usd()
     yield "Report by workload, whole command", (*parts["whole"], None)
+    for by in ("pod", "container", "node", "zone"):
+        output, parts = costboard(DAY, "report", *window, "--by", by, "--format", "csv")
+        assert sum(Fraction(row["total"]) for row in csv.DictReader(output.splitlines())) == 24 * cluster.hourly_usd()
+        yield f"Report by {by}", (*parts["report"], None)
 
 
 def main():

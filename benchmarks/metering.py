@@ -40,11 +40,12 @@ def main():
     os.environ["DJANGO_SETTINGS_MODULE"] = "costboard.settings"
     django.setup()
     import costboard.main
-    from costboard.cli.management.commands import snapshot
+    from costboard.cli.management.commands import report, snapshot
 
     parts, writes_s = defaultdict(list), [0]
     for name in ("snapshot_live", "bring_all_up"):
         setattr(snapshot, name, metered(parts[name])(getattr(snapshot, name)))
+    report.report = metered(parts["report"])(report.report)
     time_transactions(writes_s)
     costboard.main.main()
     print(json.dumps(parts | {"write_s": max(writes_s)}))

@@ -27,6 +27,7 @@ SECRET = re.compile(r"zebra|777\.7|1,?555\.|1,?556\.|567,?77\d\b", re.IGNORECASE
 THEIRS = "cluster=shared&namespace=zebra-ns&kind=Pod&name=zebra-api"
 PROBES = (
     *("format=csv", "month=2026-09", "window=2026-09", "q=ze", "step=day", "team=otter"),
+    *("by=node,pod,container", "by=account,region,zone,instance-type", "cluster=shared&node=zebra-node", "field=pod"),
     *("by=team", "by=cluster,node-group", "by=label:tier", "by=namespace&idle=shared&shared=even&overhead=cost"),
     *("cluster=shared", "cluster=shared&namespace=otter-ns&kind=Pod&name=otter-api", "month=2026-09&team=otter"),
     *(f"field={field}" for field in ("team", "name", "namespace", "cluster", "node-group", "label:tier", "label")),

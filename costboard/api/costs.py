@@ -1,6 +1,6 @@
 """A report's rows, in total or split by time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Annotated, Any, NamedTuple, NotRequired, get_type_hints
 
@@ -40,7 +40,7 @@ from costboard.reports.grouping import Group
 from costboard.reports.output import CostRowJson, CoverageJson, ReportTotalsJson, columns, row_json, totals_json
 from costboard.reports.query import BILLED, Query, parse_query
 from costboard.reports.readiness import require_built
-from costboard.reports.trend import Trend, trend
+from costboard.reports.trend import OWN_COMPONENTS, Trend, trend
 from costboard.reports.window import Window
 from costboard.reports.wording import billed_fraction
 from costboard.teams.access import Role
@@ -76,6 +76,8 @@ def _step_columns(report: Report) -> tuple[str, ...]:
         "overhead",
         "estimated",
         *output.last_columns(report),
+        *OWN_COMPONENTS,
+        "spread",
     )
 
 
@@ -91,14 +93,21 @@ class SteppedReport(NamedTuple):
         nanos = [0] * len(self.steps) if spent is None else spent.tolist()
         return [decimal_text(n) if n or (seen and known) else None for n, seen in zip(nanos, self.seen, strict=True)]
 
-    def lines(self, query: Query, estimated: Trend, billed: Trend) -> Iterator[dict[str, Any]]:
+    def lines(self, query: Query, parts: Mapping[str, Trend]) -> Iterator[dict[str, Any]]:
+        """`parts` are what is estimated, what is billed, and the components."""
         none = np.zeros(len(self.steps), np.int64)
         for row in self.rows:
             group = row_json(row, query)
-            each = (one.amounts.get(row.group, none).tolist() for one in (self.trend, estimated, billed))
-            for step, amount, total, estimate, of_bill in zip(self.steps, self.amounts(row), *each, strict=True):
+            each = (one.amounts.get(row.group, none).tolist() for one in (self.trend, *parts.values()))
+            for step, amount, total, *nanos in zip(self.steps, self.amounts(row), *each, strict=True):
+                of = dict(zip(parts, nanos, strict=True))
+                of_bill, of["spread"] = of.pop("billed"), total - sum(of[name] for name in OWN_COMPONENTS)
                 fraction = output.billed_json(billed_fraction(of_bill, total) if query.basis == BILLED else None)
-                yield {**group, **step, "total": amount, "estimated": amount and decimal_text(estimate), **fraction}
+                known = {
+                    name: nano or name not in OWN_COMPONENTS or row.spent.compute_known for name, nano in of.items()
+                }
+                texts = {name: decimal_text(nano) if amount and known[name] else None for name, nano in of.items()}
+                yield {**group, **step, "total": amount, **texts, **fraction}
 
 
 def _split(report: Report, rows: Sequence[ReportRow], step: str, most: int) -> SteppedReport:
@@ -139,9 +148,13 @@ def _csv_lines(report: Report, rows: Sequence[ReportRow], step: str) -> Iterator
     def part(groups: set[Group], names: Sequence[str]) -> Trend:
         return trend(report.query, step, groups, names) if groups else Trend([], {})
 
-    estimated = part({row.group for row in rows if row.spent.estimated}, ESTIMATED)
-    billed = part({row.group for row in rows if row.spent.billed}, FROM_BILL)
-    return _split(report, rows, step, MOST_IN_CSV).lines(report.query, estimated, billed)
+    parts = {
+        "estimated": part({row.group for row in rows if row.spent.estimated}, ESTIMATED),
+        "billed": part({row.group for row in rows if row.spent.billed}, FROM_BILL),
+    }
+    for place, (name, columns_of) in enumerate(OWN_COMPONENTS.items()):
+        parts[name] = part({row.group for row in rows if row.spent.components[place]}, columns_of)
+    return _split(report, rows, step, MOST_IN_CSV).lines(report.query, parts)
 
 
 WINDOW: Parameters = {
@@ -159,6 +172,7 @@ FILTERING: Parameters = {
     "team": Annotated[list[TeamName], _ONLY],
     "node-group": Annotated[list[output.NodeGroupName], _ONLY],
     "capacity-type": Annotated[list[output.CapacityTypeName], _ONLY],
+    **{field: Annotated[list[name], _ONLY] for field, name in output.NAMED_FIELDS.items()},  # type: ignore[valid-type]
     "label:KEY": Annotated[list[str], doc("Only these values of a label: put its key in place of KEY.")],
 }
 _BY = doc(f"Any of {', '.join(DIMENSIONS)} and label:KEY, with commas. The default is workload.")
@@ -212,7 +226,8 @@ def _over_time(request: Request, found: Report, step: str) -> HttpResponseBase:
 def costs(request: Request) -> HttpResponseBase:
     """What each group spent in a window, the most expensive first. A team's token or member gets that team's rows.
 
-    With `step`, CSV has a line for each row and step.
+    With `step`, CSV has a line for each row and step, with its components. `spread` is the rest of its total: its part
+    of what is spread over whole teams.
     """
     query = parse_query(asked(request, *_STEP, *LISTING), viewer(request))
     if step := request.query_params.get("step"):

@@ -27,7 +27,7 @@ from pricing.commitments.agreements import Agreements
 Progress = Callable[[int, int], None]  # hours built, hours to build
 
 
-_METHOD = 3  # raise it when a change of the code changes what an hour costs, so that hours are built again
+_METHOD = 4  # raise it when a change of the code changes what an hour costs, so that hours are built again
 
 
 @cache

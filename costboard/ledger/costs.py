@@ -17,13 +17,14 @@ from costboard.ledger.calc.columns import LineKey, LocationKey
 from costboard.ledger.calc.formats import line_parts
 from costboard.ledger.calc.sheets import Numbers, Sheet, SheetTotals
 from costboard.ledger.calc.spans import MONTH, OPEN_DAY, SET_ASIDE, WEEK, around
-from costboard.ledger.models import Basis, Cost, LedgerCursor, Line, Location, Period
+from costboard.ledger.models import Basis, Cost, LedgerCursor, Line, Location, Period, Split
 
 Part = TypeVar("Part")
+Stored = TypeVar("Stored", Cost, Split)
 _MOST_MAPPED_BYTES = 2_000_000_000
 
 
-def on_basis(costs: QuerySet[Cost], basis: str) -> QuerySet[Cost]:
+def on_basis(costs: QuerySet[Stored], basis: str) -> QuerySet[Stored]:
     wanted = Basis[basis.upper()].value
     return costs.filter(basis__in=[bits for bits in range(2 ** len(Basis)) if bits & wanted])
 

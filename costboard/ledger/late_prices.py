@@ -205,7 +205,7 @@ def additions(cluster: Cluster, hours_s: Sequence[int], agreements: Agreements) 
 def save(cluster: Cluster, day_s: int, found: Sequence[Addition]) -> None:
     built = [one.built for one in found]
     parts = costs.with_bases(Cost.objects.filter(cluster=cluster, span_s=DAY, start_s=day_s))
-    parts += [part for sheets in periods.sheets_of(cluster, HOUR, built) for part in sheets]
+    parts += [(bases, sheet) for stored in periods.as_stored(cluster, built) for bases, sheet, _ in stored]
     costs.save(cluster, DAY, [(day_s, costs.add_by_basis(parts))])
     costs.roll_up_days(cluster, day_s)
     periods.save_periods(cluster, HOUR, built)

@@ -58,10 +58,24 @@ class Cost(models.Model):
     basis = models.SmallIntegerField()  # one or more of `Basis`
     totals = models.BinaryField()  # first, so that SQLite can read it without the details
     details = models.BinaryField()
-    locations = models.BinaryField(default=b"")  # only of hours and days, once they are over
+    locations = models.BinaryField(default=b"")  # only of the run rate, hours, and days that are over
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["span_s", "start_s", "cluster", "basis"], name="one_sheet")]
+
+
+class Split(models.Model):
+    """An encoded `HourSplit`, of an hour or the run rate. It is kept for as long as the runs that it names."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
+    span_s = models.IntegerField()
+    start_s = models.BigIntegerField()
+    basis = models.SmallIntegerField()
+    from_s = models.BigIntegerField()  # when the part of the hour began that was priced, or the run rate's snapshot
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "span_s", "start_s", "basis"], name="one_split")]
 
 
 class Period(models.Model):

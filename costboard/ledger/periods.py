@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from itertools import groupby, repeat
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from costboard.ledger.calc.hour import Activity, PricedHour, price_hour
 from costboard.ledger.calc.meter import Meter, terms
 from costboard.ledger.calc.rows import NodeSheets, Rows, rows_of
 from costboard.ledger.calc.sheets import Sheet
-from costboard.ledger.models import Basis, Period
+from costboard.ledger.models import Basis, Period, Split
 from pricing.commitments.agreements import Agreements
 
 _PERIOD_KEY = ("cluster_id", "span_s", "start_s")
@@ -138,24 +137,29 @@ def save_periods(cluster: Cluster, span_s: int, periods: Iterable[Built]) -> Non
     bulk.insert(Period, _PERIOD_KEY + _PERIOD_VALUES, stored, replace=_PERIOD_VALUES)
 
 
-def _is_over(cluster: Cluster, span_s: int, period: Built) -> bool:
-    return span_s == HOUR and period.start_s + HOUR <= cluster.history.latest_s
-
-
-def sheets_of(cluster: Cluster, span_s: int, periods: Sequence[Built]) -> Iterator[list[tuple[Basis, Sheet]]]:
-    """Each period's in turn. Lines and locations that are new are stored."""
+def as_stored(cluster: Cluster, periods: Sequence[Built]) -> Iterator[list[tuple[Basis, Sheet, bytes]]]:
+    """Each period's sheets and splits in turn. Lines and locations that are new are stored."""
     every = {id(rows): rows for period in periods for _, rows in period.rows}.values()
     line_ids = costs.line_ids(cluster, dict.fromkeys(key for rows in every for key in rows.used_lines()))
-    location_ids = cache(lambda: costs.location_ids(key for rows in every for key in rows.locations))
-    for (_, is_over), alike in groupby(periods, key=lambda one: (id(one.rows), _is_over(cluster, span_s, one))):
+    location_ids = costs.location_ids(key for rows in every for key in rows.locations)
+    for _, alike in groupby(periods, key=lambda one: id(one.rows)):
         first, *others = alike
-        sheets = [(bases, rows.sheet(line_ids, location_ids() if is_over else None)) for bases, rows in first.rows]
-        yield from repeat(sheets, 1 + len(others))
+        stored = [(bases, *rows.stored(line_ids, location_ids)) for bases, rows in first.rows]
+        yield from repeat(stored, 1 + len(others))
 
 
 def save(cluster: Cluster, span_s: int, periods: Sequence[Built]) -> None:
-    each = zip(periods, sheets_of(cluster, span_s, periods), strict=True)
-    costs.save(cluster, span_s, ((period.start_s, dict(sheets)) for period, sheets in each))
+    splits = []
+
+    def sheets() -> Iterator[tuple[int, dict[Basis, Sheet]]]:
+        for period, stored in zip(periods, as_stored(cluster, periods), strict=True):
+            which = cluster.id, span_s, period.start_s
+            splits.extend((*which, int(bases), period.purchases.from_s, split) for bases, _, split in stored)
+            yield period.start_s, {bases: sheet for bases, sheet, _ in stored}
+
+    costs.save(cluster, span_s, sheets())
+    bulk.delete(Split, _PERIOD_KEY, ((cluster.id, span_s, period.start_s) for period in periods))
+    bulk.insert(Split, (*_PERIOD_KEY, "basis", "from_s", "data"), splits)
     save_periods(cluster, span_s, periods)
 
 

@@ -22,7 +22,7 @@ from costboard.base.clock import DAY, HOUR, floor, now_s, to_datetime
 from costboard.base.errors import UserError
 from costboard.ledger import late_prices, removal
 from costboard.ledger.build import assumptions_of
-from costboard.ledger.models import Cost, LedgerCursor, Period
+from costboard.ledger.models import Cost, LedgerCursor, Period, Split
 
 LEAST_DAYS = 35  # a comparison replays the last 30 days hour by hour
 
@@ -77,6 +77,7 @@ def _doomed(cluster: Cluster, hours_s: int, runs_s: int) -> list[tuple[str, int,
         ("node runs", runs_s, "end_s", NodeRun.objects.filter(own).exclude(needed.nodes)),
         ("volume runs", runs_s, "end_s", VolumeRun.objects.filter(own).exclude(needed.volumes)),
         ("load balancer runs", runs_s, "end_s", BalancerRun.objects.filter(own).exclude(needed.balancers)),
+        ("hours of costs by node", runs_s, "start_s", Split.objects.filter(hourly)),
         ("hours of usage beyond requests", runs_s, "start_s", usage_hours),
     ]
 

@@ -1,6 +1,6 @@
 """Answering a query from the ledger: what each group spent, and its run rate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -24,13 +24,14 @@ from costboard.ledger.calc.columns import (
     RowType,
     WarningTally,
 )
-from costboard.ledger.calc.sheets import Sheet, union
+from costboard.ledger.calc.sheets import Numbers, Sheet, union
 from costboard.ledger.calc.spans import RUN_RATE
 from costboard.ledger.models import Cost
 from costboard.ledger.payers import has_bill
 from costboard.reports.bill import services
 from costboard.reports.bill.month import frozen_warnings
 from costboard.reports.coverage import Coverage, coverage
+from costboard.reports.details import Details
 from costboard.reports.dropped import merged_runs, missing_runs
 from costboard.reports.grouping import Group, Grouping, unmatched_values
 from costboard.reports.query import BILLED, BY_CLUSTER, BY_NODE, Query
@@ -180,12 +181,13 @@ def _add_service(amounts: Amounts, nano: int, from_bill: bool) -> None:
         amounts.estimated += nano
 
 
-def _by_group(grouping: Grouping, whole: Sheet, by_day: Callable[[], QuerySet[Cost]]) -> dict[Group, Amounts]:
-    query, sheet = grouping.query, whole.only(grouping.places(whole.line_ids) >= 0)
-    shared, places = query.idle == BY_NODE, grouping.places(sheet.line_ids)
+def _columns(grouping: Grouping, sheet: Sheet) -> list[Numbers]:
+    """The components, and then the other fields of `Amounts` in their order."""
+    query, shared = grouping.query, grouping.query.idle == BY_NODE
     components = [sheet.column(*names[: 1 + shared]) for names in zip(COMPONENTS, MOVED, strict=True)]
     reserved = grouping.coded("part").where(lambda part: part == RESERVED)[grouping.lines.positions(sheet.line_ids)]
-    columns = [
+    return [
+        *components,
         own := sum(components, sheet.column()),
         np.maximum(sheet.column(*MOVED if query.idle != BY_CLUSTER else ()), 0),
         np.where(reserved, own, 0),
@@ -193,9 +195,31 @@ def _by_group(grouping: Grouping, whole: Sheet, by_day: Callable[[], QuerySet[Co
         sheet.column(*ESTIMATED[: 1 + shared]),
         sheet.column(*FROM_BILL[: 1 + shared]),
     ]
-    parts, sums = ([grouping.sum(places, column) for column in some] for some in (components, columns))
-    each = map(Amounts, zip(*(part.tolist() for part in parts), strict=True), *(one.tolist() for one in sums))
-    found = dict(compress(zip(grouping.groups, each, strict=True), np.any([*parts, *sums], axis=0).tolist()))
+
+
+def _own(
+    grouping: Grouping, groups: Collection[Group], placed: Iterable[tuple[Sheet, Numbers]]
+) -> dict[Group, Amounts]:
+    """Before anything is spread. `groups` may grow while `placed` is read."""
+    sums = np.zeros((len(_columns(grouping, Sheet(np.zeros(0, np.int64), {}))), 0), np.int64)
+    for sheet, places in placed:
+        sums = np.pad(sums, ((0, 0), (0, len(groups) - sums.shape[1])))
+        for of_groups, column in zip(sums, _columns(grouping, sheet), strict=True):
+            np.add.at(of_groups, places, column)
+    parts, others = sums[: len(COMPONENTS)].tolist(), sums[len(COMPONENTS) :].tolist()
+    each = map(Amounts, zip(*parts, strict=True), *others)
+    return dict(compress(zip(groups, each, strict=False), sums.any(axis=0).tolist()))
+
+
+def _by_group(
+    grouping: Grouping, details: Details | None, whole: Sheet, by_day: Callable[[], QuerySet[Cost]]
+) -> dict[Group, Amounts]:
+    query = grouping.query
+    if details:
+        found = _own(grouping, details.groups, ((one.sheet, one.places) for one in details.placed(by_day())))
+    else:
+        sheet = whole.only(grouping.places(whole.line_ids) >= 0)
+        found = _own(grouping, grouping.groups, [(sheet, grouping.places(sheet.line_ids))])
     estimated_parts = parts_of_pools(grouping, whole, ESTIMATED) if query.spreads else {}
     billed_parts = parts_of_pools(grouping, whole, FROM_BILL) if query.spreads else {}
     idle_parts = idle_components(grouping, whole) if query.idle == BY_CLUSTER else {}
@@ -233,9 +257,10 @@ class LedgerReading:
 
     def rows(self, by: tuple[str, ...]) -> list[ReportRow]:
         query = replace(self.query, by=by)
-        grouping, fields = Grouping(query, self.line_ids), query.fields
-        spent = _by_group(grouping, self._spent, lambda: query.sheets(query.window.rows()))
-        hourly = _by_group(grouping, self._hourly, lambda: self._now)
+        grouping, fields = Grouping(query, self.line_ids, details=True), query.fields
+        details = Details(grouping) if query.details else None
+        spent = _by_group(grouping, details, self._spent, lambda: query.sheets(query.window.rows()))
+        hourly = _by_group(grouping, details, self._hourly, lambda: self._now)
         if query.has_services:
             for group, [nano] in services.spent(query, list(query.window.span)).items():
                 _add_service(spent.setdefault(group, Amounts()), int(nano), from_bill=True)

@@ -4,10 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from costboard.base.errors import UserError
 
-DIMENSIONS = ("cluster", "namespace", "workload", "team", "node-group", "capacity-type")
+LOCATION = ("region", "zone", "instance-type")
+OF_RUNS = ("node", "pod", "container")
+DETAILS = (*LOCATION, *OF_RUNS)  # finer than the ledger's lines
+OF_NODES = ("node-group", "capacity-type", "account", *LOCATION, "node")  # which idle has too
+DIMENSIONS = ("cluster", "namespace", "workload", "team", *OF_NODES, "pod", "container")
 LABEL = "label:"
 WORKLOAD_FIELDS = ("cluster", "namespace", "kind", "name")
-FILTERS = (*WORKLOAD_FIELDS, "team", "node-group", "capacity-type")
+FILTERS = (*WORKLOAD_FIELDS, "team", *OF_NODES, "pod", "container")
+NOT_KEPT = "(not kept)"  # the value of a detail, for costs that were stored without it or whose runs are deleted
+_FIELDS = {"workload": WORKLOAD_FIELDS, "node": ("cluster", "node"), "pod": ("cluster", "namespace", "pod")}
 
 _MOST = 12
 
@@ -25,4 +31,4 @@ def parse_dimensions(text: str) -> tuple[str, ...]:
 
 
 def fields_of(dimensions: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(f for name in dimensions for f in (WORKLOAD_FIELDS if name == "workload" else [name])))
+    return tuple(dict.fromkeys(f for name in dimensions for f in _FIELDS.get(name, [name])))

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from clusters.records import PER_RUN
 from costboard.base.warnings import AdminFix, CostWarning, WarningCode
 from costboard.ledger.calc.sheets import Numbers
+from costboard.reports.details import not_kept
 from costboard.reports.dimensions import LABEL
 from costboard.reports.grouping import Group, Grouping
 from costboard.reports.models import SavedReport, distinctions_of
@@ -16,7 +17,7 @@ from costboard.reports.query import Query
 def _values(query: Query, field: str, line_ids: Numbers | None) -> list[str]:
     """Those of the lines that pass the other filters."""
     others = {name: values for name, values in query.filters.items() if name != field}
-    groups = Grouping(replace(query, by=(field,), filters=others), line_ids).groups
+    groups = Grouping(replace(query, by=(field,), filters=others), line_ids, details=True).groups
     return [value for group in groups for value in group.values if value]
 
 
@@ -30,7 +31,7 @@ def _may_hide(field: str, stored: str, wanted: Sequence[str]) -> bool:
 
 def missing_runs(query: Query, line_ids: Numbers | None = None) -> list[CostWarning]:
     """A warning for each filter that cannot tell whether some runs in the window pass it. The total may be too low."""
-    found = []
+    found = not_kept(query, query.detail_filters)
     for field, values in query.filters.items():
         if not (asked := distinctions_of({field: values})):
             continue
@@ -47,6 +48,7 @@ def missing_runs(query: Query, line_ids: Numbers | None = None) -> list[CostWarn
 
 def merged_runs(query: Query, groups: Iterable[Group]) -> Iterator[CostWarning]:
     """A warning for each label that the query groups by, and that some runs in it have not kept."""
+    yield from not_kept(query, [field for field in query.details if field not in query.filters])
     for field, values in zip(query.fields, zip(*(group.values for group in groups), strict=True), strict=False):
         if PER_RUN in values and field not in query.filters:
             key = field.removeprefix(LABEL)

@@ -1,13 +1,16 @@
 """Which row of a report each ledger line goes to. This is where filters and a viewer's limits are applied."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 from django.db.models import Q
 
+from clusters.models import Cluster
 from clusters.records import PER_RUN
+from costboard.base.errors import UserError
 from costboard.base.warnings import CostWarning, WarningCode
 from costboard.base.words import listing
 from costboard.ledger import costs
@@ -15,6 +18,7 @@ from costboard.ledger.calc.columns import UNMATCHED, UNUSED_COMMITMENT, VOLUME, 
 from costboard.ledger.calc.sheets import Numbers
 from costboard.ledger.calc.spans import RUN_RATE
 from costboard.reports import lines
+from costboard.reports.dimensions import DETAILS
 from costboard.reports.lines import Coded
 from costboard.reports.query import BY_CLUSTER, SEPARATE, Query
 from costboard.reports.wording import APART, RELEASED_VOLUMES
@@ -33,13 +37,27 @@ class Group(NamedTuple):
         return self.apart == UNUSED_COMMITMENT
 
 
+def combinations(columns: Sequence[Coded], positions: Numbers) -> tuple[Numbers, Numbers]:
+    """Among the positions: the first that has each combination of values, and the number of each one's combination."""
+    keys, room = np.zeros(len(positions), np.int64), 1
+    for coded in columns:
+        if room * len(coded.values) >= 2**63:  # numbering the keys again keeps them from overflowing
+            keys, room = np.unique(keys, return_inverse=True)[1], len(positions)
+        keys, room = keys * len(coded.values) + coded.codes[positions], room * len(coded.values)
+    _, firsts, keys = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, keys
+
+
 class Grouping:
     """`index[position]` is a line's place in `groups`, or -1.
 
-    It is of the lines with the given ids, or else of those in the query's window or run rate.
+    It is of the lines with the given ids, or else of those in the query's window or run rate. A line has no value for
+    the fields in `DETAILS`. So a filter on one is refused, unless the caller says that it deals with `details` itself.
     """
 
-    def __init__(self, query: Query, line_ids: Numbers | None = None) -> None:
+    def __init__(self, query: Query, line_ids: Numbers | None = None, details: bool = False) -> None:
+        if query.detail_filters and not details:
+            raise UserError(f"Only costs can be filtered by {listing(query.detail_filters)}. Take that filter off.")
         if line_ids is None:
             line_ids = costs.lines_in(query.sheets(query.window.rows("month") | Q(span_s=RUN_RATE)))
         self.query, self.lines = query, lines.covering(line_ids)
@@ -60,10 +78,7 @@ class Grouping:
         apart = np.array([_APART.index(name) if name in APART else 0 for name in names])[parts.codes]
         apart[~self.coded("type").where(lambda kind: kind == RowType.OVERHEAD)] = 0
         positions = np.flatnonzero(self.shown & ~np.logical_or.reduce(self.pools))
-        keys: Numbers = apart[positions].astype(np.int64)
-        for coded in columns:  # numbering the keys again after each column keeps them from overflowing
-            combined = keys * len(coded.values) + coded.codes[positions]
-            _, firsts, keys = np.unique(combined, return_index=True, return_inverse=True)
+        firsts, keys = combinations([Coded(apart, list(_APART)), *columns], positions)
         examples = positions[firsts]
         values: list[list[Any]] = [[coded.values[code] for code in coded.codes[examples].tolist()] for coded in columns]
         row_types, *named = values
@@ -73,7 +88,18 @@ class Grouping:
         self.index[positions] = keys
 
     def coded(self, field: str) -> Coded:
+        if field in DETAILS:
+            return Coded(np.zeros(self.lines.size, np.int64), [None])
+        if field == "account":
+            return self.lines.coded("cluster_id").renamed(lambda i: self._clusters.get(i, {}).get("account"))
         return self.lines.coded(field, self.query.rules) if field in ("team", "shared") else self.lines.coded(field)
+
+    @cached_property
+    def _clusters(self) -> dict[int, dict[str, str | None]]:
+        """What holds for the whole of each, if the query needs it."""
+        needed = {"account", "region"} & {*self.query.fields, *self.query.filters}
+        rows = Cluster.objects.values_list("id", "ledger_cursor__account", "region") if needed else ()
+        return {i: {"account": account or None, "region": region or None} for i, account, region in rows}
 
     def _pools(self) -> tuple[Mask, Mask, Mask]:
         """The shared, the overhead and the idle lines, as far as the query spreads them over the teams."""
@@ -92,7 +118,8 @@ class Grouping:
         if not self.query.viewer.sees_all:
             shown &= self.coded("team").where(self.query.viewer.teams.__contains__)
         for field, allowed in self.filters.items():
-            shown &= self.coded(field).where(lambda value, allowed=allowed: (value or "") in allowed)  # type: ignore[misc]
+            if field not in DETAILS:
+                shown &= self.coded(field).where(lambda value, allowed=allowed: (value or "") in allowed)  # type: ignore[misc]
         return shown
 
     def shown_lines(self) -> Iterator[lines.Described]:
@@ -102,6 +129,7 @@ class Grouping:
     def of_share(self, cluster_id: int, team: Hashable, row_type: str = RowType.ALLOCATED) -> Group | None:
         """Where a team's share of a cluster's pools goes. It has no other dimension."""
         known: dict[str, Any] = {"cluster": self.lines.cluster_names.get(cluster_id), "team": team}
+        known |= self._clusters.get(cluster_id, {})
         passes = all((known.get(field) or "") in allowed for field, allowed in self.filters.items())
         if not (passes and self.query.viewer.sees(known["team"])):
             return None
@@ -113,17 +141,12 @@ class Grouping:
         """A line that was deleted since its sheet was read has no place."""
         return self.index[self.lines.positions(line_ids)]
 
-    def sum(self, places: Numbers, numbers: Numbers) -> Numbers:
-        sums = np.zeros(len(self.groups) + 1, np.int64)
-        np.add.at(sums, places, numbers)
-        return sums[:-1]
-
 
 def visible_label_sets(query: Query, workload_id: int) -> list[int] | None:
     """Those with which a workload has belonged to the viewer's teams. None for one who sees all."""
     if query.viewer.sees_all:
         return None
-    shown = Grouping(query, lines.ids_of_workloads([workload_id])).shown_lines()
+    shown = Grouping(query, lines.ids_of_workloads([workload_id]), details=True).shown_lines()
     return list({line.label_set_id for line in shown if line.label_set_id})
 
 
@@ -133,7 +156,7 @@ def unmatched_values(query: Query) -> Iterator[CostWarning]:
     One such value among several would otherwise only make the total too low.
     """
     for field, values in query.filters.items():
-        if field == "cluster" or len(values) < 2:
+        if field in ("cluster", "account", *DETAILS) or len(values) < 2:
             continue
         had = lines.ever(("team", query.rules), (field, query.rules if field == "team" else None))
         known = {value for team, value in had if query.viewer.sees(team)}

@@ -55,6 +55,12 @@ class Coded(NamedTuple):
     def where(self, test: Callable[[Any], object]) -> "np.typing.NDArray[np.bool]":
         return np.array([bool(test(value)) for value in self.values]).take(self.codes)
 
+    def renamed(self, rename: Callable[[Any], Hashable] = lambda value: value) -> "Coded":
+        """Values that become equal get one code."""
+        numbered: dict[Hashable, int] = {}
+        codes = np.array([numbered.setdefault(value, len(numbered)) for value in map(rename, self.values)])
+        return Coded(codes.take(self.codes), list(numbered))
+
 
 class Lines:
     """Arrays go by a line's position in `described`. The first stands for any line that is not here, and is blank."""

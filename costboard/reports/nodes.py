@@ -8,9 +8,9 @@ from typing import NamedTuple
 from clusters.history.runs import read_nodes
 from clusters.models import Cluster, NodeRun
 from clusters.records import FARGATE, NodeFacts
-from costboard.base.clock import HOUR
+from costboard.base.clock import HOUR, floor
 from costboard.ledger import activity
-from costboard.ledger.calc.charges import node_charge
+from costboard.ledger.calc.charges import NodeCharge, node_charge
 from costboard.ledger.calc.columns import RowType
 from costboard.ledger.calc.hour import price_hour
 from costboard.ledger.calc.meter import Meter
@@ -73,6 +73,31 @@ def nodes_now(cluster: Cluster) -> list[NodeNow]:
     )
     found = [NodeNow(facts, charge.price if charge else None) for facts, charge in charged]
     return sorted(found, key=lambda n: (bool(n.price), n.price and -n.price.nano, n.facts.name))
+
+
+class NodeLife(NamedTuple):
+    """Of the latest node that had a name."""
+
+    facts: NodeFacts
+    start_s: int
+    end_s: int | None
+    hours: tuple[int, int]  # the whole hours in which it ran, as far as runs are kept
+    charge: NodeCharge | None  # at list prices, when it was last seen
+
+    @property
+    def hourly(self) -> int | None:
+        return self.charge and sum(self.charge.hourly.values())
+
+
+def node_life(cluster: Cluster, name: str) -> NodeLife | None:
+    if not (every := read_nodes(NodeRun.objects.filter(cluster=cluster, name=name).exclude(manager=FARGATE))):
+        return None
+    last = every[-1]
+    start_s = min(run.start_s for run in every if run.uid == last.uid)
+    seen_s = cluster.history.latest_s if last.end_s is None else last.end_s
+    hours = floor(min(max(start_s, cluster.runs_from_s), seen_s), HOUR), floor(seen_s, HOUR) + HOUR
+    charge = node_charge(Meter(Payer.of(cluster).price_book(), seen_s), last.facts, HOUR)
+    return NodeLife(last.facts, start_s, seen_s if cluster.removed else last.end_s, hours, charge)
 
 
 def with_pods(cluster: Cluster, nodes: Sequence[NodeNow]) -> list[NodeNow]:

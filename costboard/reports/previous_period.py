@@ -13,6 +13,7 @@ from costboard.ledger.calc.spans import WEEK, month_start
 from costboard.ledger.models import Period
 from costboard.reports.costs import Report, rows
 from costboard.reports.coverage import Watched, coverage
+from costboard.reports.details import not_kept
 from costboard.reports.dropped import missing_runs
 from costboard.reports.grouping import Group
 from costboard.reports.query import Query
@@ -94,6 +95,8 @@ def compare(report: Report) -> PeriodComparison | None:
     if any(one.billed and max(earlier.start_s, one.first_s) < one.billed[0] < later.end_s for one in covered.watched):
         return None  # what only the bill knows would pass for a rise
     if unbuilt_hours(covered, both) or unevenly_priced(query, windows) or missing_runs(replace(query, window=both)):
+        return None
+    if not_kept(replace(query, window=both), query.details):
         return None
     in_report = Counter({row.group: row.spent.total for row in report.rows})
     now_costs = +in_report if later.span == query.window.span else totals(replace(query, window=later))

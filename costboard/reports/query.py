@@ -11,7 +11,7 @@ from costboard.ledger.calc.sheets import Numbers, SheetTotals
 from costboard.ledger.models import Cost
 from costboard.ledger.payers import Payer, billed_payer, has_bill
 from costboard.reports import lines
-from costboard.reports.dimensions import FILTERS, LABEL, Filters, fields_of, parse_dimensions
+from costboard.reports.dimensions import DETAILS, FILTERS, LABEL, OF_NODES, Filters, fields_of, parse_dimensions
 from costboard.reports.window import Window, parse_window
 from costboard.teams.access import Viewer
 from costboard.teams.models import ownership
@@ -48,7 +48,7 @@ class Query:
     @property
     def owned_only(self) -> bool:
         """Whether it asks about workloads alone. Idle and overhead have no team, but are not Unassigned."""
-        narrowed = any(field not in ("cluster", "node-group", "capacity-type") for field in self.filters)
+        narrowed = any(field not in ("cluster", *OF_NODES) for field in self.filters)
         return narrowed or not self.viewer.sees_all
 
     @property
@@ -67,6 +67,15 @@ class Query:
     @property
     def fields(self) -> tuple[str, ...]:
         return fields_of(self.by)
+
+    @property
+    def details(self) -> list[str]:
+        """The fields finer than the ledger's lines that it groups or filters by."""
+        return [field for field in DETAILS if field in self.fields or field in self.filters]
+
+    @property
+    def detail_filters(self) -> list[str]:
+        return [field for field in DETAILS if field in self.filters]
 
     def clusters(self) -> QuerySet[Cluster]:
         clusters = Cluster.objects.exclude(latest_s=None).defer("cursors")

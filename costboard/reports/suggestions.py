@@ -35,6 +35,6 @@ def values(query: Query, field: str, typed: str = "") -> list[str]:
 
 def label_keys(query: Query, typed: str = "") -> list[str]:
     """Those on anything that passes the filters, commonest first."""
-    labelled = (line.labels for line in Grouping(replace(query, by=("cluster",))).shown_lines())
+    labelled = (line.labels for line in Grouping(replace(query, by=("cluster",)), details=True).shown_lines())
     counts = Counter(key for labels in labelled if labels for level in labels for key in level)
     return _matching(sorted(counts, key=lambda key: (-counts[key], key)), typed)

@@ -9,15 +9,19 @@ import numpy as np
 from django.db.models import QuerySet
 
 from costboard.ledger import costs
-from costboard.ledger.calc.columns import ESTIMATED
+from costboard.ledger.calc.columns import COMPONENTS, FROM_BILL, MOVED
 from costboard.ledger.calc.sheets import Numbers, Sheet, SheetTotals
 from costboard.ledger.calc.spans import STEPS, around
 from costboard.ledger.models import Cost
 from costboard.reports import lines
 from costboard.reports.bill import services
+from costboard.reports.details import Details
 from costboard.reports.grouping import Group, Grouping, Mask
-from costboard.reports.query import Query
+from costboard.reports.query import BY_NODE, Query
 from costboard.reports.sharing import Read, shares
+
+# A group's own part of each component, without anything that is spread over whole teams.
+OWN_COMPONENTS = {name: (name, moved) for name, moved in zip(COMPONENTS, MOVED, strict=True)}
 
 
 class Trend(NamedTuple):
@@ -46,11 +50,14 @@ def _parts(stored: QuerySet[Cost], grouping: Grouping, of_lines: Mask, columns: 
 
 
 def trend(query: Query, step: str, apart: Collection[Group] | None = None, part: Sequence[str] = ()) -> Trend:
-    """With `apart`, all other groups are summed into `rest` of their type. `part` is `ESTIMATED` or `FROM_BILL`."""
+    """With `apart`, all other groups are summed into `rest` of their type.
+
+    `part` is `ESTIMATED`, `FROM_BILL`, or one of `OWN_COMPONENTS`.
+    """
     query.window.check_step(step)
-    coarsest = "day" if query.spreads and step != "hour" else step
+    coarsest = "day" if (query.spreads or query.details) and step != "hour" else step
     stored = query.sheets(query.window.rows(coarsest))
-    grouping = Grouping(query, lines.all_if_held())
+    grouping = Grouping(query, lines.all_if_held(), details=True)
     starts_s = [start_s for start_s, _ in query.window.steps(step)]
     numbered = {start_s: index for index, start_s in enumerate(starts_s)}
     step_of = cache(lambda at_s: numbered[around(at_s, STEPS[step])[0]])
@@ -62,18 +69,31 @@ def trend(query: Query, step: str, apart: Collection[Group] | None = None, part:
     def read(of_lines: Mask) -> Read:
         return _parts(stored, grouping, of_lines, part) if part else costs.each_total(stored, query.basis)
 
+    is_whole = part not in OWN_COMPONENTS.values()
     pooled = np.logical_or.reduce(grouping.pools)
-    by_place = np.array([*map(series_of, grouping.groups), -1])
-    shared = shares(grouping, read(pooled), len(starts_s), step_of) if query.spreads else ()
+    shared = shares(grouping, read(pooled), len(starts_s), step_of) if query.spreads and is_whole else ()
     spread = [(series_of(share.group), share.amounts) for share in shared]
-    if query.has_services and part != ESTIMATED:
+    if query.has_services and part in ((), FROM_BILL, OWN_COMPONENTS["fees"]):
         edges_s = [query.window.start_s, *starts_s[1:], query.window.end_s]
         spread += [(series_of(group), amounts) for group, amounts in services.spent(query, edges_s).items()]
-    sums = np.zeros((len(starts_s), len(series) + 1), np.int64)
-    by_line = by_place[grouping.index]
-    for _, start_s, totals in read(~pooled):
-        of_series = by_line.take(grouping.lines.positions(totals.line_ids))
-        np.add.at(sums[step_of(start_s)], of_series, query.line_totals(totals))
+    if query.details:
+        details, placed = Details(grouping), []
+        for sheet, places, at_s in details.placed(stored, STEPS[coarsest]):
+            names = (part[:1], part[1:]) if part else (COMPONENTS, MOVED)
+            amounts = sheet.column(*names[0], *(names[1] if query.idle == BY_NODE else ()))
+            steps = np.searchsorted(starts_s, at_s, "right") - 1
+            placed.append(Sheet.summing(places * len(starts_s) + steps, {"total": amounts}))
+        by_place = np.array([*map(series_of, details.groups), -1])
+        sums = np.zeros((len(starts_s), len(series) + 1), np.int64)
+        for one in placed:
+            places, steps = np.divmod(one.line_ids, len(starts_s))
+            np.add.at(sums, (steps, by_place[places]), one.column("total"))
+    else:
+        by_line = np.array([*map(series_of, grouping.groups), -1])[grouping.index]
+        sums = np.zeros((len(starts_s), len(series) + 1), np.int64)
+        for _, start_s, totals in read(~pooled):
+            of_series = by_line.take(grouping.lines.positions(totals.line_ids))
+            np.add.at(sums[step_of(start_s)], of_series, query.line_totals(totals))
     for index, amounts in spread:
         sums[:, index] += amounts
     costed = np.count_nonzero(sums, axis=0).tolist()

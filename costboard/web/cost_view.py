@@ -80,6 +80,16 @@ def window_presets(asked: Mapping[str, Any]) -> list[tuple[str, str, bool]]:
     return [(value, text, value == chosen) for value, text in WINDOWS + MONTHS]
 
 
+def asked_query(
+    request: HttpRequest, by: str = "workload", page_options: Sequence[str] = _PAGE_OPTIONS, /, **fixed: list[str]
+) -> Query:
+    """What a page's address asks for. `by` is the default."""
+    asked = {name: values for name, values in request.GET.lists() if name not in page_options}
+    if last_day := request.GET.get("through"):
+        asked["end"] = [end_after(last_day, "through")]
+    return parse_query({"by": [by], "basis": [page_basis()]} | asked | fixed, viewer(request))
+
+
 class CostView:
     """A report as the address asks for it. `by` offers groupings, the first being the default."""
 
@@ -87,16 +97,11 @@ class CostView:
 
     def __init__(self, request: HttpRequest, by: Sequence[str], **fixed: list[str]) -> None:
         self.request, self.groupings = request, [(name, group_names.title(name)) for name in by]
-        asked = {name: values for name, values in request.GET.lists() if name not in self.page_options}
-        if last_day := request.GET.get("through"):
-            asked["end"] = [end_after(last_day, "through")]
-        self.query = self.narrowed(
-            parse_query({"by": by[:1], "basis": [page_basis()]} | asked | fixed, viewer(request))
-        )
+        self.query = self.narrowed(asked_query(request, by[0], self.page_options, **fixed))
         self.chips = [
             (field, group_names.title(field), ", ".join(group_names.value_text(field, value) for value in values))
             for field, values in self.query.filters.items()
-            if field in asked and field not in fixed
+            if field in request.GET and field not in fixed
         ]
         self.report = report(self.query)
         self.search = request.GET.get("q", "").strip()

@@ -10,13 +10,19 @@ from django.urls import reverse
 
 from costboard.ledger.calc.columns import RowType
 from costboard.reports.costs import ReportRow
-from costboard.reports.dimensions import LABEL, Filters
+from costboard.reports.dimensions import DETAILS, LABEL, NOT_KEPT, OF_RUNS, Filters
 from costboard.reports.grouping import Group
 from costboard.reports.query import SERVICES
 from costboard.reports.wording import APART
 
-_WITHOUT = {"team": "Unassigned", "node-group": "No node group", "capacity-type": "No known node"}
-_OF_NODES = ("node-group", "capacity-type")
+_WITHOUT = {
+    "team": "Unassigned",
+    "node-group": "No node group",
+    "capacity-type": "No known node",
+    "account": "Unknown account",
+    "region": "Unknown region",
+}
+_OF_PODS = ("node-group", "capacity-type", "instance-type", *OF_RUNS)  # which volumes and load balancers lack
 _UNOWNED = {
     RowType.IDLE: ("Idle", "Node capacity that no pod holds"),
     RowType.OVERHEAD: ("Overhead", "The EKS control plane"),
@@ -53,10 +59,16 @@ def name_of(row: ReportRow) -> Name:
         return Name(text, " · ".join(known) or meaning)
     if _is_share(row):
         return Name("Share of shared costs", " · ".join(known))
-    if name := fields.get("name"):
-        return Name(name, " · ".join(reversed([value for field, value in fields.items() if value and field != "name"])))
-    if next(iter(fields), "") in _OF_NODES and not (row.spent.seconds or row.hourly.seconds):
+    finest = next((field for field in ("container", "pod", "name", "node") if field in fields), next(iter(fields), ""))
+    others = " · ".join(reversed([value for field, value in fields.items() if value and field != finest]))
+    if finest in (*OF_RUNS, "name") and (name := fields[finest]):
+        return Name(f"{title(finest)}s no longer kept" if name == NOT_KEPT else name, others)
+    if finest in _OF_PODS and not (row.spent.seconds or row.hourly.seconds):
         return Name("Volumes and load balancers", " · ".join(known))
+    if finest in ("node", "instance-type") and not fields[finest]:
+        return Name("On no node", " · ".join([*known, "Fargate pods, volumes and load balancers"]))
+    if finest == "container":
+        return Name("Outside containers", " · ".join([*known, "Volumes, load balancers and pods' own overhead"]))
     first, *rest = (value_text(field, value) for field, value in fields.items())
     return Name(first, " · ".join(rest))
 
@@ -102,6 +114,8 @@ def link_of(row: ReportRow, asked: QueryDict, filters: Filters, sees_all: bool) 
         return address("explorer", asked, {**own, "by": ["team"]})
     if row.fields.get("cluster") == SERVICES:
         return address("workloads", asked, {**filters, **own})
+    if sees_all and row.fields.get("node") not in (None, NOT_KEPT) and set(own) <= {"cluster", "node"}:
+        return address("nodes.one", asked, own)
     if row.type != RowType.ALLOCATED or (sees_all and set(own) == {"cluster"}):
         cluster = row.fields.get("cluster")
         return address("clusters.one", asked, None, cluster) if cluster else address("clusters", asked)
@@ -110,4 +124,6 @@ def link_of(row: ReportRow, asked: QueryDict, filters: Filters, sees_all: bool) 
         return team_address(row.fields["team"], asked, filters)
     if _is_share(row):
         return address("teams", asked, filters)
-    return address("workloads.one", asked, own) if "name" in own else address("workloads", asked, {**filters, **own})
+    if "name" not in own:
+        return address("workloads", asked, {**filters, **own})
+    return address("workloads.one", asked, {field: own[field] for field in own if field not in DETAILS})

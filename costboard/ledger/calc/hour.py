@@ -70,6 +70,7 @@ class PodAllocation(Struct, frozen=True, gc=False):
     pod: Run[PodFacts]
     seconds: int
     holds: ResourceAmounts  # with GPUs in `PARTS_PER_GPU`
+    is_beyond_requests: bool = False  # it holds more CPU or memory than it requests, or some of a GPU
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,8 @@ def with_accelerators(node: NodeFacts, gpus: int, allocation: PodAllocation) -> 
     """The allocation with its part of the node's GPUs, and whether that is known."""
     pod = allocation.pod.facts
     held = holding(pod.accelerators, pod.gpus, node.accelerators, node.gpus, gpus)
-    return PodAllocation(allocation.pod, allocation.seconds, allocation.holds._replace(gpus=held.parts)), held.known
+    holds, is_beyond = allocation.holds._replace(gpus=held.parts), allocation.is_beyond_requests or held.parts > 0
+    return PodAllocation(allocation.pod, allocation.seconds, holds, is_beyond), held.known
 
 
 class _Charges(Generic[Facts, Charge]):
@@ -282,7 +284,7 @@ def price_hour(activity: Activity, meter: Meter) -> PricedHour:
         for _, from_s, to_s, allocations in homes.get(facts.node_name, ()):
             within = from_s <= start_s and end_s <= to_s
             if (seconds := homeless_s if within else min(homeless_s, min(end_s, to_s) - max(start_s, from_s))) > 0:
-                allocations.append(PodAllocation(pod, seconds, holds))
+                allocations.append(PodAllocation(pod, seconds, holds, excess is not _NO_EXCESS))
                 homeless_s -= seconds
         if homeless_s > 0:
             strays.append(PodAllocation(pod, homeless_s, holds))

@@ -96,6 +96,7 @@ class NodeSplits:
         self.in_use = taken > 0
         self._counts, self._whole = counts, np.maximum(np.maximum(capacity, taken), 1)
         self._before_idle = np.array([taken, np.minimum(taken + reserved, self._whole)])  # and before the usable
+        self.sizes = {"held": taken, "reserved": self._before_idle[1] - taken, "whole": self._whole}
         # By pod. Each gets what its node's pods up to it are due, less what those before it are.
         self._running = running[1:] - before.repeat(counts)
         self._wholes = np.array([self._whole, np.maximum(taken, 1)]).repeat(counts, axis=1)

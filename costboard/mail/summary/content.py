@@ -82,6 +82,8 @@ def _compared(result: Report) -> tuple[PeriodComparison | None, Why | None]:
         return None, None
     if found.window.span != query.window.span and query.window.end_s <= now_s():
         return None, None
+    if query.detail_filters:
+        return None, None  # a change is explained, and so confirmed, only for whole workloads
     reasons = why(replace(query, window=found.window), found.previous)
     return (found, reasons) if reasons.comparable else (None, None)
 

@@ -125,7 +125,7 @@ def warnings(query: Query) -> Iterator[CostWarning]:
 
 def _group(query: Query, account: str, service: str, tags: tuple[tuple[str, str], ...]) -> Group | None:
     named = _as_workload(account, service, tags)
-    known = named._asdict() | {"team": query.rules.team(named)}
+    known = named._asdict() | {"team": query.rules.team(named), "account": account}
 
     def value(field: str) -> str | None:
         return named.labels.value(field.removeprefix(LABEL)) if field.startswith(LABEL) else known.get(field) or None

@@ -104,7 +104,11 @@ def cluster(request: HttpRequest, name: str) -> HttpResponse:
     found = get_object_or_404(Cluster, name=name)
     if found.latest_s is None:
         return redirect("status")
-    view = CostView(request, ("namespace", "team", "workload", "node-group", "capacity-type"), cluster=[name])
+    view = CostView(
+        request,
+        ("namespace", "team", "workload", "node-group", "capacity-type", "instance-type", "zone", "node"),
+        cluster=[name],
+    )
     if (wanted := request.GET.get("format", "")) in _CARDS:
         return _download(wanted, map(_asset_row, _by_kind(found, view.query.basis)[wanted]))
     nodes = nodes_now(found)

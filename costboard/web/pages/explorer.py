@@ -32,7 +32,7 @@ class Explorer(CostView):
 
     def link(self, row: ReportRow) -> str:
         """Down within the explorer, until the row is a workload."""
-        if row.type != RowType.ALLOCATED or row.is_only_a_share or "name" in row.fields:
+        if row.type != RowType.ALLOCATED or row.is_only_a_share or "name" in row.fields or self.query.by == ("node",):
             return super().link(row)
         own = {field: [value or ""] for field, value in row.fields.items()}
         by = "namespace" if set(own) == {"cluster"} and "namespace" not in self.query.filters else "workload"

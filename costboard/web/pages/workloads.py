@@ -34,7 +34,11 @@ def workload(request: HttpRequest) -> HttpResponse:
     if named["cluster"] == SERVICES:  # which has no page of its own
         asked = dict(request.GET.lists()) | {"by": ["team"], "basis": [BILLED], "services": [INCLUDED]}
         return redirect(reverse("explorer", query=asked))
-    view = CostView(request, ("capacity-type", "node-group"), **{field: [value] for field, value in named.items()})
+    view = CostView(
+        request,
+        ("capacity-type", "node-group", "container", "pod", "zone"),
+        **{field: [value] for field, value in named.items()},
+    )
     found = get_object_or_404(Workload, cluster__name=named.pop("cluster"), **named)
     visible = visible_label_sets(view.query, found.id)
     if visible is not None and not visible:
