@@ -30,7 +30,7 @@ def traits_of(ids: Collection[int]) -> dict[int, PodTraits]:
 
 
 def _requested(container: ContainerRequests) -> Held:
-    return storable(to_resources(amounts(container.limits | container.requests, "")))[:3]
+    return storable(to_resources(amounts({**container.limits, **container.requests}, "")))[:3]
 
 
 def _of_requests(traits: PodTraits, resource: int) -> Counter[str | None]:

@@ -35,7 +35,7 @@ from costboard.ledger.calc.columns import ESTIMATED, FROM_BILL
 from costboard.ledger.calc.spans import STEPS
 from costboard.reports import output
 from costboard.reports.costs import Report, ReportRow, report
-from costboard.reports.dimensions import DIMENSIONS
+from costboard.reports.dimensions import DETAILS, DIMENSIONS
 from costboard.reports.grouping import Group
 from costboard.reports.output import CostRowJson, CoverageJson, ReportTotalsJson, columns, row_json, totals_json
 from costboard.reports.query import BILLED, Query, parse_query
@@ -172,7 +172,7 @@ FILTERING: Parameters = {
     "team": Annotated[list[TeamName], _ONLY],
     "node-group": Annotated[list[output.NodeGroupName], _ONLY],
     "capacity-type": Annotated[list[output.CapacityTypeName], _ONLY],
-    **{field: Annotated[list[name], _ONLY] for field, name in output.NAMED_FIELDS.items()},  # type: ignore[valid-type]
+    **dict.fromkeys(("account", *DETAILS), Annotated[list[str], _ONLY]),
     "label:KEY": Annotated[list[str], doc("Only these values of a label: put its key in place of KEY.")],
 }
 _BY = doc(f"Any of {', '.join(DIMENSIONS)} and label:KEY, with commas. The default is workload.")

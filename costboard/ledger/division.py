@@ -36,6 +36,11 @@ NOT_KEPT = -2  # in place of a location, a node, a pod or a container
 _UNLOCATED = 0  # which is no location's id
 _ROWS_AT_ONCE = 50_000
 _OPEN_S = 2**40
+_OF_NODES = ("id", "name", "start_s", "end_s", "node_group", "capacity_type")
+_OF_PODS = (
+    *("id", "name", "node_name", "start_s", "end_s"),
+    *("cpu_millicores", "memory_bytes", "traits", "workload", "label_set"),
+)
 
 
 class Span(NamedTuple):
@@ -114,8 +119,7 @@ class Runs:
         self._groups: dict[tuple[str, str], int] = defaultdict(count().__next__)
         self._parties: dict[tuple[int, int], int] = defaultdict(count().__next__)
         nodes = NodeRun.objects.filter(cluster=cluster).touching(start_s, end_s).exclude(manager=FARGATE)
-        fields = "id", "name", "start_s", "end_s", "node_group", "capacity_type"
-        ids, self.node_names, starts_s, ends_s, *group = _columns(nodes, *fields)
+        ids, self.node_names, starts_s, ends_s, *group = _columns(nodes, *_OF_NODES)
         numbered = {name: number for number, name in enumerate(self.node_names)}
         groups = _numbers(map(self._groups.__getitem__, zip(*group, strict=True)))
         self.nodes = NodeRuns(
@@ -125,20 +129,8 @@ class Runs:
         own = PodRun.objects.filter(
             **{"cluster": cluster} if workload_ids is None else {"workload__in": [0, *workload_ids]}
         )
-        fields = (
-            "id",
-            "name",
-            "node_name",
-            "start_s",
-            "end_s",
-            "cpu_millicores",
-            "memory_bytes",
-            "traits",
-            "workload",
-            "label_set",
-        )
         ids, self.pod_names, on, starts_s, ends_s, cpu, memory, traits, *party = _columns(
-            own.touching(start_s, end_s), *fields
+            own.touching(start_s, end_s), *_OF_PODS
         )
         self.traits_ids, self.workload_ids = _numbers(traits), _numbers(party[0])
         on_node = _numbers([numbered.get(name, NONE) for name in on])

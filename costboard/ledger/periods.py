@@ -149,7 +149,7 @@ def as_stored(cluster: Cluster, periods: Sequence[Built]) -> Iterator[list[tuple
 
 
 def save(cluster: Cluster, span_s: int, periods: Sequence[Built]) -> None:
-    splits = []
+    splits: list[tuple[object, ...]] = []
 
     def sheets() -> Iterator[tuple[int, dict[Basis, Sheet]]]:
         for period, stored in zip(periods, as_stored(cluster, periods), strict=True):

@@ -208,7 +208,7 @@ def _own(
             np.add.at(of_groups, places, column)
     parts, others = sums[: len(COMPONENTS)].tolist(), sums[len(COMPONENTS) :].tolist()
     each = map(Amounts, zip(*parts, strict=True), *others)
-    return dict(compress(zip(groups, each, strict=False), sums.any(axis=0).tolist()))
+    return dict(compress(zip(groups, each, strict=False), np.count_nonzero(sums, axis=0).tolist()))
 
 
 def _by_group(

@@ -67,7 +67,8 @@ class Details:
         self.groups: dict[Group, int] = defaultdict(count().__next__)
         by_cluster = defaultdict(list)
         for position in np.flatnonzero(grouping.index >= 0).tolist():
-            by_cluster[(line := grouping.lines.described[position]).cluster_id].append(line)
+            line = grouping.lines.described[position]
+            by_cluster[line.cluster_id].append(line)
         self._divisions = []
         for cluster in Cluster.objects.filter(id__in=by_cluster).defer("cursors"):
             lines = _narrowed(query, cluster, by_cluster[cluster.id])

@@ -29,15 +29,6 @@ from pricing.items import CONTROL_PLANE
 BasisChoice = Annotated[str, one_of(BASES), doc("With commitments and discounts, at list prices, or as AWS billed.")]
 NodeGroupName = Annotated[str, example("general")]
 CapacityTypeName = Annotated[str, example("spot")]
-NAMED_FIELDS: dict[str, Any] = {
-    "account": Annotated[str, example("111122223333")],
-    "region": Annotated[str, example("us-east-1")],
-    "zone": Annotated[str, example("us-east-1a")],
-    "instance-type": Annotated[str, example("m6i.xlarge")],
-    "node": Annotated[str, example("ip-10-0-1-23.ec2.internal")],
-    "pod": Annotated[str, example("checkout-5d8f7c9b6-x7k2p")],
-    "container": Annotated[str, example("istio-proxy")],
-}
 
 
 class BilledFractionJson(TypedDict, total=False):
@@ -71,7 +62,7 @@ class CostOptionsJson(_ServicesJson):
     ]
 
 
-_Group = TypedDict(  # type: ignore[misc]
+_Group = TypedDict(
     "_Group",
     {
         "cluster": ClusterName | None,
@@ -81,7 +72,13 @@ _Group = TypedDict(  # type: ignore[misc]
         "team": TeamName | None,
         "node-group": NodeGroupName | None,
         "capacity-type": CapacityTypeName | None,
-        **{field: name | None for field, name in NAMED_FIELDS.items()},
+        "account": Annotated[str, example("111122223333")] | None,
+        "region": Annotated[str, example("us-east-1")] | None,
+        "zone": Annotated[str, example("us-east-1a")] | None,
+        "instance-type": Annotated[str, example("m6i.xlarge")] | None,
+        "node": Annotated[str, example("ip-10-0-1-23.ec2.internal")] | None,
+        "pod": Annotated[str, example("checkout-5d8f7c9b6-x7k2p")] | None,
+        "container": Annotated[str, example("istio-proxy")] | None,
     },
     total=False,
 )

@@ -177,7 +177,8 @@ class _Charges(Generic[Facts, Charge]):
             self._look_up(facts, seconds)
 
 
-_NodeCharges, _FargateCharges = _Charges[NodeFacts, NodeCharge], _Charges[PodFacts, FargateCharge]
+_NodeCharges = _Charges[NodeFacts, NodeCharge]
+_FargateCharges = _Charges[PodFacts, FargateCharge]
 
 
 def _price_node(

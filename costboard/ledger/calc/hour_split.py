@@ -7,14 +7,14 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import msgpack
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Table = Mapping[str, Floats]  # columns of equal length, by name. One that is all zeros may be left out
+Table = Mapping[str, NDArray[Any]]  # columns of equal length, by name. One that is all zeros may be left out
 _STORED = np.dtype("<f8")
 _decode = msgpack.Decoder(tuple[dict[str, bytes], dict[str, bytes], dict[str, bytes]]).decode
 
@@ -30,7 +30,7 @@ class HourSplit(NamedTuple):
     # By pod run, or 0, for what workloads have on no node: the ledger's columns, with the `line` and the `location`.
     elsewhere: Table
 
-    def with_ids(self, line_ids: Floats, location_ids: Floats) -> "HourSplit":
+    def with_ids(self, line_ids: NDArray[np.int64], location_ids: NDArray[np.int64]) -> "HourSplit":
         """Until then, lines and locations go by their places in these."""
         ids = {"line": line_ids, "location": location_ids}
         return HourSplit._make(

@@ -174,8 +174,8 @@ class Hours:
             columns[name] = columns.get(name, 0) + held[resource] * rate[row]
         node, span = self._node[row], self._span[row]
         by = (pod * len(self._nodes.ids) + node) * _SPANS + span
-        keys, columns = _merged(by, {"pod": pod, "node": node, "span": span}, columns)
-        return Weights(self._keys(pods, lines, **keys) | {"beyond": np.ones_like(keys["pod"])}, columns)
+        keys, sums = _merged(by, {"pod": pod, "node": node, "span": span}, columns)
+        return Weights(self._keys(pods, lines, **keys) | {"beyond": np.ones_like(keys["pod"])}, sums)
 
     def idle(self, line_ids: Numbers, is_usable: bool) -> Weights:
         table = self._split.nodes

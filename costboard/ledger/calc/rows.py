@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
-from itertools import chain, compress, count
-from typing import Any, NamedTuple
+from itertools import chain, count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -115,7 +115,7 @@ def _beyond(allocations: Sequence[PodAllocation], counts: Numbers, held: Numbers
 
 class _OnNodes(NamedTuple):
     amounts: Sheet
-    table: Mapping[str, Any]  # as in `HourSplit.nodes`, but for the pools
+    table: Table  # as in `HourSplit.nodes`, but for the pools
     pools: Mapping[str, Sheet]  # by resource
     beyond: Table
 
@@ -284,7 +284,7 @@ class NodeSheets:
         keys = [(lines[line], locations[at], pod, bool(line.workload_id and not line.part)) for line, at, pod in rows]
         of_line, of_location, pods, of_workloads = np.array(keys, np.int64).reshape(-1, 4).T
         table = np.array(list(rows.values()), np.int64).reshape(-1, len(COLUMNS)).T
-        others = Sheet(pods, dict(compress(zip(COLUMNS, table, strict=True), table.any(axis=1))))
+        others = Sheet(pods, {COLUMNS[used]: table[used] for used in np.flatnonzero(table.any(axis=1))})
         parts = [Sheet.summing(of_line * LOCATIONS + of_location, others.columns)]
         split = HourSplit({}, {}, {})
         if (kept := of_workloads > 0).any():
