@@ -84,6 +84,7 @@ SECURE_SSL_HOST = _PUBLIC.netloc
 SECURE_HSTS_SECONDS = whole_number("COSTBOARD_HSTS_SECONDS", 365 * 86_400) if SESSION_COOKIE_SECURE else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 MAX_UPLOAD_BYTES = whole_number("COSTBOARD_MAX_UPLOAD_MIB", 8192, least=1) * 2**20
+FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler", "costboard.web.forms.WholeUploads"]
 
 EMAIL_URL = "" if DEMO else secret("EMAIL_URL")
 DEFAULT_FROM_EMAIL = env.str("COSTBOARD_MAIL_FROM", default="Costboard <costboard@localhost>")

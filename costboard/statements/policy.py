@@ -62,7 +62,8 @@ def change_policy(given: Mapping[str, str | None]) -> SharingPolicy:
     """An option that is not given stays as it is."""
     before = asdict(stored_policy())
     options = {name: choice(name, given.get(name) or before[name], CHOICES[name]) for name in CHOICES}
-    StoredPolicy.objects.update_or_create(id=1, defaults={"options": options})
+    StoredPolicy.objects.get_or_create(id=1, defaults={"options": before})  # so that the audit log has what it was
+    StoredPolicy.objects.update(options=options)
     return SharingPolicy(**options)
 
 

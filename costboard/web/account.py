@@ -61,7 +61,7 @@ def plainly_worded(form: Form) -> Form:
 @transaction.atomic
 def setup(request: HttpRequest, key: str) -> HttpResponse:
     if constant_time_compare(key, _setup_key() or ""):
-        first = User(is_superuser=True)
+        first = User(is_superuser=True, is_staff=True)
         form: UserCreationForm[User] = plainly_worded(UserCreationForm(posted(request), instance=first))
         if not form.is_valid():
             return render(request, "account/setup.html", {"form": form})

@@ -7,7 +7,9 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.files.uploadedfile import UploadedFile
+from django.core.files.uploadhandler import TemporaryFileUploadHandler
 from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http.multipartparser import MultiPartParserError
 from django.shortcuts import redirect
 
 from costboard.base.errors import UserError
@@ -23,6 +25,14 @@ class FilesField(forms.FileField):
 
     def clean(self, data: Any, initial: Any = None) -> "list[UploadedFile[bytes]]":
         return [forms.FileField.clean(self, file, initial) for file in data or [None]]
+
+
+class WholeUploads(TemporaryFileUploadHandler):
+    """Django would drop a file that is cut short without a word, and pass on those before it as if they were all."""
+
+    def upload_interrupted(self) -> None:
+        super().upload_interrupted()
+        raise MultiPartParserError("It is cut short.")
 
 
 def succeeded(request: HttpRequest, message: str, *to: str, warnings: Iterable[str] = ()) -> HttpResponse:

@@ -122,6 +122,12 @@ def test_bookkeeping_and_saving_the_same_are_no_changes(client, admin_user):
     assert taken() == []
 
 
+def test_the_first_change_of_the_sharing_policy_has_the_default_before_it(run):
+    run("statements", "policy", "--basis", "list")
+    *_, before, after = taken()[-1]
+    assert (before["options"]["basis"] != "list", after["options"]["basis"]) == (True, "list")
+
+
 def test_an_imported_price_has_the_one_that_it_replaces():
     for usd in (b"0.30", b"0.25"):
         import_csv("prices.csv", b"region,instance_type,usd_per_hour\nus-east-1,m5.xlarge," + usd)
