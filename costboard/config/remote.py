@@ -7,6 +7,7 @@ import requests
 
 from costboard.base import environment
 from costboard.base.errors import UserError
+from costboard.base.hosts import is_loopback
 from costboard.config import schema, secrets
 from costboard.config.document import Document
 from costboard.config.outcome import ConfigOutcomeJson
@@ -24,8 +25,13 @@ def _ask(method: str, server: str, expected: str, **options: Any) -> Any:
         return request
 
     try:
-        if urlsplit(server).scheme not in ("http", "https"):
+        parts = urlsplit(server)
+        if parts.scheme not in ("http", "https") or "@" in parts.netloc:
             raise ValueError
+        is_plain = parts.scheme == "http"
+        if is_plain and not is_loopback(parts.hostname or ""):
+            raise UserError("Over http:// the token and the secrets would travel unencrypted. Use https://.")
+        options["proxies"] = {"no_proxy": parts.hostname} if is_plain else {}
         address = f"{server.rstrip('/')}/api/v1/config/"
         answer = requests.request(
             method, address, auth=with_token, timeout=_TIMEOUTS_S, allow_redirects=False, **options

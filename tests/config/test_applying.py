@@ -23,6 +23,7 @@ from pricing.models import BillExport
 from tests.support.api import holder
 from tests.support.configuring import EVERYTHING, HOOK, database
 from tests.support.objects import DAY, T0, costs, totals
+from tests.support.stating import close
 from tests.support.teams import add_rule, an_hour_of_teams, member_of
 
 PLAN = "commitments:\n  - {type: compute, term: 1y, payment: no-upfront, discount: 25, share: 100, %s}\n"
@@ -185,6 +186,13 @@ def test_a_cluster_keeps_the_region_and_the_account_that_priced_its_past(apply, 
     assert "has run in us-east-1" in config("apply", "clusters: [{name: prod, access: eks, region: eu-west-1}]").error
 
 
+def test_a_collected_cluster_keeps_its_place_when_its_entry_changes(apply):
+    apply("clusters: [{name: far, access: collector}]")
+    Cluster.objects.update(cursors={"batch": "b7"})
+    apply("clusters: [{name: far, access: collector, region: eu-west-1}]")
+    assert list(Cluster.objects.values_list("access", "eks_name", "cursors__batch")) == [("collector", "far", "b7")]
+
+
 def test_rules_take_the_files_order_and_keep_their_ids(apply):
     by_hand = add_rule("share", namespace="z")
     a, b = "{effect: assign, namespace: a, team: x}", "{effect: assign, label: owner}"
@@ -199,6 +207,17 @@ def test_an_alias_gives_no_member_the_costs_of_another_team(config):
     member = member_of("blue")
     assert "blue has 1 member (lead)" in config("apply", "rules: [{effect: alias, value: blue, team: red}]").err
     assert [team.name for team in member.teams.all()] == ["blue"]
+
+
+def test_a_name_on_a_closed_statement_must_keep_an_alias(apply, config, time_machine):
+    an_hour_of_teams()
+    time_machine.shift(40 * DAY)
+    apply("teams: [{name: pay}]\nrules: [{effect: alias, value: red, team: pay}]")
+    close("2026-09")
+    renamed = "teams: [{name: till}]\nrules: [{effect: alias, value: red, team: till}%s]"
+    assert "Add an alias with the value pay and the team till" in config("apply", renamed % "").error
+    apply(renamed % ", {effect: alias, value: pay, team: till}")
+    assert ownership().canonical("pay") == "till"
 
 
 def test_a_lower_role_takes_effect_without_prune(apply):

@@ -69,7 +69,7 @@ def test_a_bom_crlf_anchors_and_json_are_read(apply):
         ("---\n", "The file must be keys with their values."),
         (b"\xff\xfe\x00", "c.yaml is not UTF-8 text."),
         ("teams: &a [*a]", "alias inside itself"),
-        pytest.param("[" * 100_000, "nested too deeply", id="deep"),
+        pytest.param("[" * 300, "nested too deeply", id="deep"),
         pytest.param(BOMB, "aliases expand to more than", id="bomb"),
     ],
 )

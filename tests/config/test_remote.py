@@ -56,6 +56,17 @@ def test_only_a_command_on_the_server_names_a_kubeconfig(apply, config, tmp_path
     assert Cluster.objects.get(name="b").kubeconfig == str(path)
 
 
+@pytest.mark.parametrize(
+    ("server", "message"),
+    [("http://costs.invalid", "unencrypted"), ("costs.invalid", "not an address"), ("", "not an")],
+)
+def test_the_token_goes_only_to_a_secure_address(server, message, config, monkeypatch):
+    monkeypatch.setenv("COSTBOARD_TOKEN", "cb_x")
+    monkeypatch.delattr("requests.request")
+    assert message in config("apply", "teams: [{name: a}]", "--server", server).error
+    assert not Team.objects.exists()
+
+
 @pytest.mark.slow
 def test_the_commands_work_on_a_server_and_keep_nothing_here(costboard, tmp_path):
     token = costboard("token", "create", "ci", "--admin").out.strip()

@@ -7,6 +7,7 @@ from django.db.models import F
 
 from clusters.models import Access, Cluster, check_name
 from clusters.sources import kubeconfig
+from clusters.sources.registration import add_cluster
 from costboard.base.aws import parse_account, parse_region, parse_role
 from costboard.base.errors import UserError
 from costboard.config.kind import Entry, Kind, Run, Stored, text, without_blanks
@@ -108,7 +109,10 @@ class Clusters(Kind[Cluster]):
         if cluster.latest_s:
             _keep_past_costs(cluster, wanted)
         fields = {name: getattr(wanted, name) for name in ("access", "kubeconfig", "context", "eks_name", "role_arn")}
-        if any(getattr(cluster, name) != value for name, value in fields.items()):
+        if wanted.access == Access.COLLECTOR:  # whose place in its stream of batches must stay
+            eks = {"eks_region": wanted.region, "eks_name": wanted.eks_name, "role_arn": wanted.role_arn}
+            add_cluster(wanted.name, collector=True, in_cluster=False, **eks)
+        elif any(getattr(cluster, name) != value for name, value in fields.items()):
             fields["cursors"] = cluster.identity
         fields |= {"region": wanted.region or cluster.region, "account": wanted.account, "removed": False}
         Cluster.objects.filter(id=cluster.id).update(**fields, revision=F("revision") + 1)
