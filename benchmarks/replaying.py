@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice
 from urllib.parse import parse_qsl, urlsplit
 
+from clusters.sources.api_server import PAGE_SIZE
 from clusters.sources.kinds import COLLECTED, METRICS
-from clusters.sources.watch import PAGE_SIZE
 
 KINDS = {kind.path: kind.name for kind in (*COLLECTED, METRICS)}
 

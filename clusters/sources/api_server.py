@@ -81,6 +81,7 @@ def open_transport(configuration: Any, impersonating: tuple[tuple[str, str], ...
     return Transport(configuration.host, pool, next(iter(configuration.api_key.values()), "").strip(), impersonating)
 
 
+PAGE_SIZE = 500
 CONNECT_TIMEOUT_S = 10
 READ_TIMEOUT_S = 30
 DEADLINE_S = 15 * MINUTE  # for all requests of one snapshot
@@ -113,7 +114,8 @@ class ApiStatus(msgspec.Struct):
 class Api:
     """May be used from several threads. `sign_in` opens a transport with new credentials."""
 
-    def __init__(self, sign_in: Callable[[], Transport]) -> None:
+    def __init__(self, sign_in: Callable[[], Transport], page_size: int | None = None) -> None:
+        self.page_size = page_size or PAGE_SIZE  # so many whole objects are in memory at once
         self._sign_in = sign_in
         self._deadline = time.monotonic() + DEADLINE_S
         self._closed = threading.Event()

@@ -20,8 +20,6 @@ from clusters.sources.kinds import COLLECTED, DISCOVERED, NAMESPACES, ApiKind
 from costboard.base import memory
 from costboard.base.errors import UserError
 
-PAGE_SIZE = 500
-
 
 class Names(objects.KubeStruct, frozen=True):
     name: str = ""
@@ -89,7 +87,7 @@ def page(api: Api, kind: ApiKind, whole: bool = False, **query: Any) -> Page:
 def pages(api: Api, kind: ApiKind, whole: bool = False) -> Iterator[Page]:
     token = ""
     while True:
-        yield (current := page(api, kind, whole, limit=PAGE_SIZE, **{"continue": token}))
+        yield (current := page(api, kind, whole, limit=api.page_size, **{"continue": token}))
         if current.metadata.continue_token == token != "":
             raise api.broken(kind.path)
         if not (token := current.metadata.continue_token):
@@ -128,7 +126,7 @@ def served_kinds(api: Api) -> list[ApiKind]:
 WATCH_S = 3  # the server sends a bookmark two seconds before a watch times out
 IDLE_WATCHES = 3
 LIST_TRIES = 3
-_EVENTS_AT_ONCE = 2000
+_PAGES_OF_EVENTS = 4  # taken in at once
 
 
 class Event(msgspec.Struct):
@@ -221,7 +219,7 @@ class KindChanges:
         try:
             for number, (names, event) in enumerate(self._events(target), 1):
                 waiting[names.uid or names.resource_version].append(event)
-                if number % _EVENTS_AT_ONCE == 0:
+                if number % (_PAGES_OF_EVENTS * self._api.page_size) == 0:
                     self._add_events(waiting.values())
                     waiting.clear()
         finally:  # a watch that breaks off resumes after them
@@ -257,7 +255,7 @@ class KindChanges:
             self._reader = Reader(self.seen)
             try:
                 for number, page in enumerate(pages(self._api, self.kind)):
-                    memory.expect(number * PAGE_SIZE + len(page.items or ()))
+                    memory.expect(number * self._api.page_size + len(page.items or ()))
                     self.version = page.metadata.version
                     for raw in page.items or ():
                         self._add(raw)

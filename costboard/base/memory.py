@@ -1,8 +1,11 @@
-"""Tuning Python's garbage collection to the size of a cluster."""
+"""Tuning how a process uses memory."""
 
+import ctypes
 import gc
+import platform
 
 _RECORDS_FOR_A_ROW = 15
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 def expect(rows: int) -> None:
@@ -12,3 +15,9 @@ def expect(rows: int) -> None:
     """
     threshold, *_ = gc.get_threshold()
     gc.set_threshold(max(threshold, rows * _RECORDS_FOR_A_ROW))
+
+
+def share_one_heap() -> None:
+    """glibc gives threads heaps of their own. Over many rounds of short threads, each grows to the largest need."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

@@ -12,6 +12,7 @@ from typing import Any
 from clusters.sources import credentials
 from clusters.sources.api_server import Transport
 from clusters.sources.kubeconfig import Kubeconfig
+from costboard.base import memory
 from costboard.base.errors import UserError
 from costboard.collector.client import Client, token
 from costboard.collector.relay import BACKLOG_MIB, Collector
@@ -59,6 +60,7 @@ def run(options: Mapping[str, Any]) -> None:
     """Asked to stop, it makes one more round, so that its successor has little to replay."""
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    memory.share_one_heap()
     collector = build(options)
     with suppress(KeyboardInterrupt):
         while not stopping.wait(max(0, collector.run_round())):

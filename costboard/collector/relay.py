@@ -21,6 +21,7 @@ from costboard.base.errors import UserError
 from costboard.collector.client import BadBatchError, Client, RefusedError
 
 BACKLOG_MIB = 16
+_PAGE_SIZE = 100  # the usual 500 would take 30 MiB more
 _LEAST_SKEW_S = 2  # less may be no more than the time that an answer took
 
 logger = logging.getLogger(__name__)
@@ -87,7 +88,7 @@ class Collector:
 
     def _observe(self) -> _Waiting:
         began_s = self._now_s()
-        with closing(Api(self._sign_in)) as api:
+        with closing(Api(self._sign_in, _PAGE_SIZE)) as api:
             uid = rights.identify(api)
             same = self._cursors.cluster_uid in ("", uid)
             cursors = msgspec.structs.replace(self._cursors if same else Cursors(), cluster_uid=uid)

@@ -22,7 +22,7 @@ def come_and_go(server, name="brief", created=10, deleting=15):
 
 
 def test_the_first_snapshot_lists_in_compressed_pages_and_owners_as_metadata(server, snapshot_at, monkeypatch):
-    monkeypatch.setattr(watch, "PAGE_SIZE", 2)
+    monkeypatch.setattr(api_server, "PAGE_SIZE", 2)
     server.put(*(pod(f"p{i}") for i in range(4)))
     taken = snapshot_at(0)
     assert (taken.nodes, taken.pods, taken.replayed) == (1, 5, False)
@@ -133,7 +133,7 @@ def test_an_expired_continue_token_starts_the_list_again(server, snapshot_at, mo
         server.delete(pod("web"))
         return refusal(410)
 
-    monkeypatch.setattr(watch, "PAGE_SIZE", 2)
+    monkeypatch.setattr(api_server, "PAGE_SIZE", 2)
     server.put(pod("a"), pod("b"), pod("c"))
     server.fail("pods", "next", expire, times=1)
     snapshot_at(0)
@@ -164,7 +164,7 @@ def test_a_busy_server_is_given_the_time_that_it_asks_for(server, snapshot_at):
     ],
 )
 def test_a_failing_second_page_is_stored_as_an_error_and_ends_nothing(server, snapshot_at, monkeypatch, answer, cause):
-    monkeypatch.setattr(watch, "PAGE_SIZE", 2)
+    monkeypatch.setattr(api_server, "PAGE_SIZE", 2)
     server.put(pod("a"), pod("b"))
     snapshot_at(0)
     before = Cluster.objects.values().get()
@@ -224,7 +224,8 @@ def test_only_the_last_of_a_pods_events_is_read(server, snapshot_at, monkeypatch
         server.put(pod("new", cpu=cpu, created=10))
     read, real = [], Reader.add
     monkeypatch.setattr(Reader, "add", lambda *arguments: read.append(real(*arguments)))
-    monkeypatch.setattr(watch, "_EVENTS_AT_ONCE", at_once)
+    monkeypatch.setattr(watch, "_PAGES_OF_EVENTS", 1)
+    monkeypatch.setattr(api_server, "PAGE_SIZE", at_once)
     assert snapshot_at(60).replayed
     assert (PodRun.objects.get(name="new").cpu_millicores, len(read)) == (3000, reads)
 

@@ -10,7 +10,7 @@ from kubernetes import client
 from kubernetes.config import incluster_config
 
 from clusters.models import NodeRun, PodRun
-from clusters.sources import watch
+from clusters.sources import api_server
 from clusters.sources.live import snapshot_live
 from clusters.sources.registration import add_cluster
 from clusters.sources.rights import RBAC_YAML, RightsError
@@ -83,7 +83,7 @@ def test_owners_and_nodes_are_replayed_too(control_plane, cluster):
 
 @pytest.mark.slow
 def test_a_restarted_server_has_forgotten_its_events_and_is_listed_in_pages(monkeypatch):
-    monkeypatch.setattr(watch, "PAGE_SIZE", 2)
+    monkeypatch.setattr(api_server, "PAGE_SIZE", 2)
     with started(controllers=False) as plane:
         cluster, _ = add_cluster("prod", kubeconfig=str(plane.kubeconfig(plane.reader_token())))
         snapshot_live(cluster)
