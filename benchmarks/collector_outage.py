@@ -19,7 +19,8 @@ from tests.support.controlplane import eks_node, started
 from tests.support.programs import Costboard, eventually
 from tests.support.servers import free_port
 
-ROUND_S, KILLED_S = 60, 90
+ROUND_S = 60
+KILLED_S = (5, 120)  # the API server keeps the events of the first, and not of the second
 
 
 class Churn:
@@ -54,8 +55,16 @@ def compare(live, collected):
         {name: times for name, *times in rows(one, "SELECT name, start_s, end_s FROM clusters_podrun")}
         for one in (collected, live)
     )
-    apart_s = [max(abs(a - b) for a, b in zip(ours[name], theirs[name], strict=True)) for name in ours.keys() & theirs]
-    print(f"Pods: {len(theirs)} live, {len(ours)} collected, {apart_s.count(0)} with the same start and end")
+    gaps = rows(collected, "SELECT start_s, end_s FROM clusters_stretch WHERE kind = 'gap'")
+    outside = {
+        name: (start_s, end_s)
+        for name, (start_s, end_s) in theirs.items()
+        if not any(start_s <= to_s and from_s <= end_s for from_s, to_s in gaps)
+    }
+    both = outside.keys() & ours
+    apart_s = [max(abs(a - b) for a, b in zip(ours[name], outside[name], strict=True)) for name in both]
+    print(f"Pods: {len(theirs)} live, and {len(ours)} collected, of which {len(ours.keys() - theirs)} are not live")
+    print(f"Outside gaps: {len(outside)} live, {len(both)} collected, {apart_s.count(0)} with the same start and end")
     print(f"Their times differ by at most {max(apart_s)} s")
     for title, one in {"Live": live, "Collected": collected}.items():
         report = one.json("report", "--window", "24h", "--by", "workload")
@@ -88,13 +97,15 @@ def main():
         churn.go_on(outage_s)
         with collected.serving("--port", port):
             churn.go_on(ROUND_S + 10)
-            collector.end()
-            churn.go_on(KILLED_S)
-            stack.enter_context(collecting(collected, proxy.url, kubeconfig, token))
-            churn.go_on(10)
-            churn.go_on(ROUND_S + 20, adding=False)
+            for killed_s in KILLED_S:
+                collector.end()
+                churn.go_on(killed_s)
+                collector = stack.enter_context(collecting(collected, proxy.url, kubeconfig, token))
+                churn.go_on(10)
+                churn.go_on(ROUND_S + 20, adding=False)
+                print(f"After it was dead for {killed_s} s:")
+                compare(live, collected)
         print(collector.log.read_text())
-        compare(live, collected)
         sent = b"".join(map(unpacked, proxy.sent))
         print(f"The password is {sent.count(PASSWORD.encode())} times in {len(sent):,} bytes sent, unpacked")
 
