@@ -37,7 +37,8 @@ class Document:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             problem = ", ".join(filter(None, [error.context, error.problem]))
-            raise UserError(f"{name}, line {line}: This is not valid YAML: {problem}.", "file") from None
+            advice = " Indent with spaces, not tabs." if re.search("^ *\t", self.text, re.MULTILINE) else ""
+            raise UserError(f"{name}, line {line}: This is not valid YAML: {problem}.{advice}", "file") from None
         except (yaml.YAMLError, UnicodeError):
             raise UserError(f"{name} is not UTF-8 text.", "file") from None
         except RecursionError:

@@ -26,6 +26,7 @@ from tests.support.objects import DAY, T0, costs, totals
 from tests.support.stating import close
 from tests.support.teams import add_rule, an_hour_of_teams, member_of
 
+pytestmark = pytest.mark.slow
 PLAN = "commitments:\n  - {type: compute, term: 1y, payment: no-upfront, discount: 25, share: 100, %s}\n"
 DISCOUNT = "discounts:\n  - {service: ec2, %s}\n"
 
@@ -256,7 +257,6 @@ def test_a_report_without_an_owner_is_no_tokens_own(apply, admin_client):
     assert hidden.status_code == 400
 
 
-@pytest.mark.slow
 def test_pages_mark_what_the_file_manages(apply, admin_client):
     an_hour_of_teams()
     apply(EVERYTHING)

@@ -62,7 +62,7 @@ def test_a_bom_crlf_anchors_and_json_are_read(apply):
         (RED + '    cost_centre: "\\0"', "line 3: 'text' holds a NUL"),
         (RED + "    cost_centre: {{ .Values.x }}", "line 3: A key must be plain text."),
         (RED + "---\n" + RED, "line 3: This is not valid YAML: expected a single document"),
-        (RED + "\tx: 1", "line 3: This is not valid YAML"),
+        (RED + "\tx: 1", "Indent with spaces"),
         ("- a", "line 1: The file must be keys with their values."),
         ("", "c.yaml is empty."),
         ("# nothing\n", "c.yaml is empty."),
