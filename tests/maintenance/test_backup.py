@@ -156,9 +156,9 @@ def test_data_moves_from_sqlite_to_postgresql_and_back_with_equal_totals(backup,
 
     with (back := tmp_path / "back").open("wb") as out:
         subprocess.run([*moved.command, "backup", "-"], stdout=out, env=moved.env, check=True)
-    moved = rows(back)
-    moved["audit_entry"].remove(next(entry for entry in moved["audit_entry"] if "'restore'" in entry))
-    assert moved == rows(backup)
+    entries = (returned := rows(back))["audit_entry"]
+    returned["audit_entry"] = [entry for entry in entries if "'restore'" not in entry]
+    assert (returned, len(entries) - len(returned["audit_entry"])) == (rows(backup), 2)
 
     later = (*OBJECTS, pod("new"))  # whose rows need ids beyond those that came with the backup
     moved("snapshot", "prod", "--file", "-", "--at", "2026-09-03T01:00:00Z", stdin=dump(*later))
