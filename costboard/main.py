@@ -46,6 +46,9 @@ def _run_with_django() -> None:
     if sys.argv[1:2] == ["serve"] and "--demo" in sys.argv:
         # The demo has a database of its own, which must be chosen before the settings load.
         os.environ["COSTBOARD_DEMO"] = "1"
+    if sys.argv[1:2] == ["config"] and any(word.partition("=")[0] == "--server" for word in sys.argv):
+        # It keeps nothing here, so the settings must make no data folder, which the image would refuse.
+        os.environ.update(DATABASE_URL="sqlite://", COSTBOARD_SECRET_KEY="unused")
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     try:
         if sys.argv[1:] in ([], ["help"], ["--help"], ["-h"]):

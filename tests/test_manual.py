@@ -50,13 +50,14 @@ NOT_RUN = {
     "curl .*/snapshots/$": "tests/api/test_clusters.py runs this with bash",
     "kubectl (apply|create|-n|--namespace) |helm upgrade ": "changes a cluster; tests/deploy installs the chart",
     "kubectl api-resources |awk ": "needs a cluster; tests/clusters/sources runs it",
+    "costboard config .*(--server|<) ": "needs a server or a shell; tests/config runs it",
     "docker ": "needs a container engine; tests/journeys runs the compose file's commands",
     "(gunicorn|celery) ": "runs until stopped, on PostgreSQL and Redis; tests/journeys starts it",
     "openapi-python-client |curl .*/schema/$": "tests/api/test_generated_client.py generates a client",
     "aws ": "needs an AWS account",
     "(make|pip) ": "installs packages",
     "python -m benchmarks": "takes minutes",
-    "(source|export|set|umask) ": "only sets up the shell",
+    "(source|export|set|umask|alias) ": "only sets up the shell",
 }
 
 
