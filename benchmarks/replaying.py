@@ -9,9 +9,9 @@ from itertools import islice
 from urllib.parse import parse_qsl, urlsplit
 
 from clusters.sources.api_server import PAGE_SIZE
-from clusters.sources.kinds import COLLECTED, METRICS
+from clusters.sources.kinds import COLLECTED, METRICS, POLICIES
 
-KINDS = {kind.path: kind.name for kind in (*COLLECTED, METRICS)}
+KINDS = {kind.path: kind.name for kind in (*COLLECTED, METRICS, *POLICIES)}
 
 
 def page(items, version, token=""):
@@ -24,6 +24,7 @@ class Replay:
 
     def __init__(self, cluster):
         self._cluster, self._pages, self._watches = cluster, defaultdict(list), {}
+        self._pages.update({kind.name: [page([], cluster.version)] for kind in POLICIES})
         for kind in COLLECTED:
             items, pages = cluster.items(kind.name), self._pages[kind.name]
             while len(some := list(islice(items, PAGE_SIZE))) == PAGE_SIZE:

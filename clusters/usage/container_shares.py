@@ -24,11 +24,6 @@ class ContainerUse(NamedTuple):
     used: list[float]
 
 
-def traits_of(ids: Collection[int]) -> dict[int, PodTraits]:
-    stored = bulk.among(Traits.objects.values_list(), "id", ids)
-    return {traits_id: msgspec.json.decode(data, type=PodTraits) for traits_id, data in stored}
-
-
 def _requested(container: ContainerRequests) -> Held:
     return storable(to_resources(amounts({**container.limits, **container.requests}, "")))[:3]
 
@@ -50,25 +45,40 @@ def _of_requests(traits: PodTraits, resource: int) -> Counter[str | None]:
     return +found
 
 
-def shares(traits: PodTraits, use: Mapping[str, ContainerUse] | None = None) -> dict[str | None, Held]:
-    """Each container's part of the pod's requests or, with `use`, of what the pod used beyond them.
+class ContainerShares:
+    """Each container's part of what a pod holds, for each of CPU, memory and GPUs."""
 
-    Failing that it goes by usage, then by requests, and last evenly to the containers that keep running.
-    """
-    running: list[str | None] = [one.name for one in traits.containers if one.role != "init"] or [None]
-    found: dict[str | None, list[float]] = defaultdict(lambda: [0, 0, 0], {name: [0, 0, 0] for name in running})
-    for resource in range(3):
-        measured = {name: one for name, one in (use or {}).items() if name in running and resource != _GPUS}
+    def __init__(self, traits: PodTraits) -> None:
+        self.running: list[str | None] = [one.name for one in traits.containers if one.role != "init"] or [None]
+        evenly = dict.fromkeys(self.running, 1)
+        self._by_requests = [_of_requests(traits, resource) or evenly for resource in range(3)]
+
+    def _weights(self, use: Mapping[str, ContainerUse], resource: int) -> Mapping[str | None, float]:
+        measured = {name: one for name, one in use.items() if name in self.running and resource != _GPUS}
         ways: list[Mapping[str | None, float]] = [
             {name: one.beyond_requests[resource] for name, one in measured.items()},
             {name: one.used[resource] for name, one in measured.items()},
-            _of_requests(traits, resource),
-            dict.fromkeys(running, 1),
         ]
-        weights = next(way for way in ways if any(way.values()))
-        for name, weight in weights.items():
-            found[name][resource] = weight / sum(weights.values())
-    return dict(found)
+        return next((way for way in ways if any(way.values())), self._by_requests[resource])
+
+    def of(self, use: Mapping[str, ContainerUse]) -> dict[str | None, Held]:
+        """Of what the pod used beyond its requests or, without any `use`, of the requests.
+
+        Failing one it goes by usage, then by requests, and last evenly to the containers that keep running.
+        """
+        found = {name: [0.0, 0.0, 0.0] for name in self.running}
+        for resource in range(3):
+            whole = sum((weights := self._weights(use, resource)).values())
+            for name, weight in weights.items():
+                found.setdefault(name, [0.0, 0.0, 0.0])[resource] = weight / whole
+        return dict(found)
+
+
+def by_traits(ids: Collection[int]) -> dict[int, ContainerShares]:
+    """The id 0 stands for what is no pod's."""
+    stored = bulk.among(Traits.objects.values_list(), "id", ids)
+    found = {traits_id: ContainerShares(msgspec.json.decode(data, type=PodTraits)) for traits_id, data in stored}
+    return found | {0: ContainerShares(PodTraits())}
 
 
 def daily_use(

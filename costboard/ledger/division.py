@@ -218,15 +218,10 @@ class Division:
         numbered: dict[tuple[int, ...], int] = defaultdict(count().__next__)
         of_pieces = traits_ids, np.where(beyond, days_s[pieces.keys["span"]], 0), np.where(beyond, workload_ids, 0)
         kinds = _numbers(map(numbered.__getitem__, zip(*(one.tolist() for one in of_pieces), strict=True)))
-        traits = container_shares.traits_of({traits_id for traits_id, _, _ in numbered})
-        used = [(day_s, workload_id) for _, day_s, workload_id in numbered if day_s]
+        traits = container_shares.by_traits({traits_id for traits_id, _, _ in numbered})
+        used = [(day_s, workload_id) for i, day_s, workload_id in numbered if day_s and len(traits[i].running) > 1]
         use = container_shares.daily_use(self.cluster, {day_s for day_s, _ in used}, {i for _, i in used})
-        each = [
-            container_shares.shares(traits[traits_id], use.get((day_s, workload_id)))
-            if traits_id
-            else {None: (1, 1, 1)}
-            for traits_id, day_s, workload_id in numbered
-        ]
+        each = [traits[traits_id].of(use.get((day_s, workload_id), {})) for traits_id, day_s, workload_id in numbered]
         counts, shares = _numbers(map(len, each)), np.array([part for one in each for part in one.values()], float)
         pieces, rows = among_containers(pieces, (counts.cumsum() - counts)[kinds], counts[kinds], shares)
         return pieces._replace(keys={**pieces.keys, "container": rows}), [name for one in each for name in one]

@@ -273,16 +273,15 @@ class LedgerReading:
             for g in spent | hourly
         ]
         found.sort(key=lambda r: (-r.spent.total, -r.hourly.total, r.group[::2], [v or "" for v in r.group.values]))
-        return [row for row in found if not _is_empty_idle(row)]
+        return [row for row in found if row.group.type != RowType.IDLE or not _is_empty(row)]
 
 
 def rows(query: Query) -> list[ReportRow]:
     return LedgerReading(query).rows(query.by)
 
 
-def _is_empty_idle(row: ReportRow) -> bool:
-    both = (row.spent, row.hourly)
-    return row.type == RowType.IDLE and not any(amounts.total or amounts.unpriced_seconds for amounts in both)
+def _is_empty(row: ReportRow) -> bool:
+    return not any(amounts.total or amounts.unpriced_seconds for amounts in (row.spent, row.hourly))
 
 
 def _why_nothing(query: Query) -> CostWarning:
@@ -305,7 +304,7 @@ def report(query: Query, run_rate: bool = True) -> Report:
     if missing := missing_runs(query, reading.line_ids):
         for row in found:
             row.incomplete = True
-    if first := [*unknown_clusters(query, covered), *missing, *merged_runs(query, (row.group for row in found))]:
+    if first := [*unknown_clusters(query, covered), *missing, *merged_runs(query, [row.group for row in found])]:
         warnings[:0] = first
     elif not covered.watched and not query.viewer.sees_all and query.viewer.teams and not found:
         warnings.insert(0, _why_nothing(query))

@@ -69,6 +69,7 @@ class Details:
         for position in np.flatnonzero(grouping.index >= 0).tolist():
             line = grouping.lines.described[position]
             by_cluster[line.cluster_id].append(line)
+        self._numbered: dict[str, tuple[object, Coded]] = {}
         self._divisions = []
         for cluster in Cluster.objects.filter(id__in=by_cluster).defer("cursors"):
             lines = _narrowed(query, cluster, by_cluster[cluster.id])
@@ -81,7 +82,12 @@ class Details:
     def _coded(self, field: str, found: Divided, cluster: Cluster) -> Coded:
         """A piece's key is a place in a list of names, or one of the two places from its end."""
         if field in OF_RUNS:
-            return Coded(found.pieces.keys[field], [*found.names[field], NOT_KEPT, None]).renamed()
+            names, numbered = self._numbered.get(field, (None, None))
+            if numbered is None or names is not found.names[field]:  # the run rate has the window's
+                values = [*found.names[field], NOT_KEPT, None]
+                numbered = Coded(np.arange(len(values)), values).renamed()
+                self._numbered[field] = found.names[field], numbered
+            return Coded(numbered.codes[found.pieces.keys[field]], numbered.values)
         ids, places = np.unique(found.pieces.keys["location"], return_inverse=True)
         rows = Location.objects.filter(id__in=ids.tolist()).values_list("id", *LocationKey._fields)
         known = {location_id: LocationKey(*fields) for location_id, *fields in rows}

@@ -1,6 +1,6 @@
 """Where a report goes by a name or a label that one-off runs have not kept."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -46,11 +46,11 @@ def missing_runs(query: Query, line_ids: Numbers | None = None) -> list[CostWarn
     return found
 
 
-def merged_runs(query: Query, groups: Iterable[Group]) -> Iterator[CostWarning]:
+def merged_runs(query: Query, groups: Sequence[Group]) -> Iterator[CostWarning]:
     """A warning for each label that the query groups by, and that some runs in it have not kept."""
     yield from not_kept(query, [field for field in query.details if field not in query.filters])
-    for field, values in zip(query.fields, zip(*(group.values for group in groups), strict=True), strict=False):
-        if PER_RUN in values and field not in query.filters:
+    for place, field in enumerate(query.fields):
+        if field.startswith(LABEL) and field not in query.filters and any(g.values[place] == PER_RUN for g in groups):
             key = field.removeprefix(LABEL)
             yield CostWarning(
                 WarningCode.PER_RUN_LABEL,

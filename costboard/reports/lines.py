@@ -3,8 +3,10 @@
 A process keeps those that its latest questions needed, so its memory follows them and not all that ever ran.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
+from itertools import count
 from threading import RLock
 from typing import Any, NamedTuple
 
@@ -55,10 +57,10 @@ class Coded(NamedTuple):
     def where(self, test: Callable[[Any], object]) -> "np.typing.NDArray[np.bool]":
         return np.array([bool(test(value)) for value in self.values]).take(self.codes)
 
-    def renamed(self, rename: Callable[[Any], Hashable] = lambda value: value) -> "Coded":
+    def renamed(self, rename: Callable[[Any], Hashable] | None = None) -> "Coded":
         """Values that become equal get one code."""
-        numbered: dict[Hashable, int] = {}
-        codes = np.array([numbered.setdefault(value, len(numbered)) for value in map(rename, self.values)])
+        numbered: dict[Hashable, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(numbered.__getitem__, map(rename, self.values) if rename else self.values), np.int64)
         return Coded(codes.take(self.codes), list(numbered))
 
 
