@@ -76,7 +76,7 @@ def phase(title, servers, numbers):
 
 
 def measure(stack, costboard, workers):
-    from costboard.advice.models import Comparison
+    from costboard.advice.tables import Comparison
     from costboard.jobs.models import Job, JobKind
     from costboard.ledger.models import Period
     from tests.support.readers import reading

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from django.db.models import F
 
 from clusters.models import Cluster
-from costboard.advice.models import Comparison, Review
+from costboard.advice.tables import Comparison, Review
 from costboard.base.clock import now_s
 from costboard.base.digest import content_id
 from costboard.ledger import periods

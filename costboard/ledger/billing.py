@@ -3,22 +3,32 @@
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache, cached_property
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import msgspec
 import numpy as np
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
-from clusters.history import runs
 from clusters.kube.nodes import HYBRID
-from clusters.models import BalancerRun, Cluster, NodeRun, PodRun, Stretch, VolumeRun
+from clusters.models import BalancerRun, Cluster, NodeRun, Stretch, VolumeRun
 from costboard.base import bulk
 from costboard.base.clock import DAY, HOUR, floor, month_start
 from costboard.base.digest import content_id
 from costboard.base.errors import OvertakenError
 from costboard.ledger import bill_names
 from costboard.ledger.bill_labels import FirstLabels
+from costboard.ledger.bill_sightings import fargate_pods_seen, resources_seen, runs_of_day, watch_of
+from costboard.ledger.billed_days import (
+    ChargeClaim,
+    Lessons,
+    charge_id,
+    digest_of_day,
+    ec2_until_s,
+    progress_of,
+    read_lessons,
+    write_claims,
+)
 from costboard.ledger.calc import bill_extras
 from costboard.ledger.calc.bill_matching import (
     DayCharge,
@@ -26,101 +36,26 @@ from costboard.ledger.calc.bill_matching import (
     MatchedDay,
     SeenResource,
     Slot,
-    Watch,
     is_ambient,
     match_day,
     slots_in_hour,
     stand_ins,
 )
 from costboard.ledger.calc.billed_hour import Learned, Rate, Repricing, Tally, key_of_balancer
-from costboard.ledger.calc.billed_terms import BilledTerms, added
-from costboard.ledger.calc.charges import root_disk_gib
+from costboard.ledger.calc.billed_terms import added
 from costboard.ledger.calc.columns import UNMATCHED_DISKS, UNOBSERVED, RowType
 from costboard.ledger.calc.hour import Activity, Extra, PricedHour
 from costboard.ledger.models import BilledDay, LedgerCursor
 from costboard.ledger.payers import Payer
 from pricing.bill import store
 from pricing.bill.records import HOURS_PER_DAY, Charge, ChargeKind, Numbers, Resource
-from pricing.bill.resources import ASSIGNED, pod_key
+from pricing.bill.resources import ASSIGNED
 from pricing.book import PriceBook
-from pricing.items import CAPACITY_BLOCK, InstanceShape, Item
 from pricing.models import BillDelivery
 
 _DAYS_OF_RATES, _DAYS_OF_OVERHEAD = 2, 7
 _DAYS_AT_ONCE = 8
-_STORED = np.dtype("<i8")
 _NO_HOURS = np.zeros(HOURS_PER_DAY, bool)
-
-
-class ChargeClaim(NamedTuple):
-    """A cluster's part of a charge, and the estimates that it replaced. It is stored as 64-bit integers."""
-
-    charge_id: int
-    amortized: int
-    invoiced: int
-    unobserved: int  # what the ledger has of it besides
-    effective: int
-    listed: int
-    unpriced: int  # 1 if the estimate lacked a price
-
-    @property
-    def is_used(self) -> bool:
-        return bool(self.amortized or self.invoiced or self.listed or self.unpriced)
-
-
-class Lessons(msgspec.Struct):
-    """What a day has to say of later hours. It is stored as JSON."""
-
-    until_s: int = 0  # the end of the last hour in which the bill replaced an estimate
-    seconds: int = 0  # that were watched in such hours
-    rates: dict[str, Rate] = {}
-    overhead: list[tuple[str, str, str, int]] = []  # part, node group, component and cost
-    terms: BilledTerms = msgspec.field(default_factory=BilledTerms)
-
-
-def charge_id(payer: str, resource: Resource, charge: Charge) -> int:
-    """The same in every delivery."""
-    what = charge.kind, charge.service, charge.usage_type, charge.operation, charge.purchase
-    return content_id(payer, resource.account, resource.resource_id, *what)
-
-
-def read_claims(stored: bytes | memoryview) -> Numbers:
-    """A row for each `ChargeClaim`."""
-    return np.frombuffer(zlib.decompress(stored), _STORED).reshape(len(ChargeClaim._fields), -1).T
-
-
-def read_lessons(text: str) -> Lessons:
-    return msgspec.json.decode(text, type=Lessons)
-
-
-def _watch(cluster: Cluster, day_s: int) -> Watch:
-    first_s, latest_s = cluster.history
-    hours_s = range(day_s, day_s + DAY, HOUR)
-    return Watch(day_s, first_s, latest_s, [cluster.counted(max(s, first_s), min(s + HOUR, latest_s)) for s in hours_s])
-
-
-def _touching(model: Any, clusters: Iterable[Cluster], day_s: int) -> QuerySet[Any]:
-    return model.objects.filter(cluster__in=clusters).touching(day_s, day_s + DAY)  # type: ignore[no-any-return]
-
-
-def _sightings(cluster: Cluster, day_s: int, shapes: Mapping[str, InstanceShape]) -> Iterator[SeenResource]:
-    """Of its nodes, volumes and load balancers."""
-    for node in runs.read_nodes(_touching(NodeRun, [cluster], day_s).exclude(instance_id="")):
-        facts = node.facts
-        gib = root_disk_gib(facts, shapes.get(facts.instance_type))
-        prepaid = facts.capacity_type == CAPACITY_BLOCK or Item(facts.region, "", zone_id=facts.zone_id).on_outpost
-        yield SeenResource(facts.instance_id, node.start_s, node.end_s, node.born_s, facts.node_group, gib, prepaid)
-    volumes = _touching(VolumeRun, [cluster], day_s).filter(volume_id__startswith="vol-")
-    yield from (SeenResource(*row) for row in volumes.values_list("volume_id", "start_s", "end_s", "born_s"))
-    balancers = _touching(BalancerRun, [cluster], day_s).values_list("name", "region", "start_s", "end_s", "born_s")
-    yield from (SeenResource(key_of_balancer(hostname, region), *times) for hostname, region, *times in balancers)
-
-
-def _fargate_sightings(cluster: Cluster, day_s: int) -> dict[int, SeenResource]:
-    """By the id of each run."""
-    pods = _touching(PodRun, [cluster], day_s).filter(on_fargate=True)
-    rows = pods.values_list("id", "workload__namespace", "name", "start_s", "end_s", "born_s")
-    return {run_id: SeenResource(pod_key(namespace, name), *times) for run_id, namespace, name, *times in rows}
 
 
 class _DaysAtOnce:
@@ -183,7 +118,7 @@ class ClusterBill:
         """For each hour, whether what is tagged with its name is this cluster's, and not a namesake's."""
         if not (namesakes := self.namesakes()):
             return [True] * HOURS_PER_DAY
-        watches = {one.id: _watch(one, day_s) for one in (self.cluster, *namesakes)}
+        watches = {one.id: watch_of(one, day_s) for one in (self.cluster, *namesakes)}
 
         def rank(cluster_id: int, hour: int) -> tuple[bool, bool, int, int]:
             watch = watches[cluster_id]
@@ -204,7 +139,7 @@ class ClusterBill:
         """See `DayCharge`."""
         settled = _NO_HOURS.copy()
         for start_s, end_s in self._gaps:
-            if start_s < day_s + DAY and end_s > day_s and _ec2_until_s(delivery) >= day_s + 2 * DAY:
+            if start_s < day_s + DAY and end_s > day_s and ec2_until_s(delivery) >= day_s + 2 * DAY:
                 settled[max(0, start_s - day_s) // HOUR : -((day_s - end_s) // HOUR)] = True
         return settled
 
@@ -213,7 +148,7 @@ class ClusterBill:
         return any(not one.final and 0 < store.instances_until_s(one) <= day_s + DAY for one in self.of_day(day_s))
 
     def bill_digest(self, day_s: int) -> int:
-        return _bill_digest(self.deliveries, self.cluster, day_s)
+        return digest_of_day(self.deliveries, self.cluster, day_s)
 
     def digest(self, day_s: int) -> int:
         """Of all that the bill has to say of a day of this cluster."""
@@ -246,7 +181,7 @@ class ClusterBill:
     def _charges(self, day_s: int, keys: set[str]) -> Iterator[DayCharge]:
         names, accounts = self.names, {one.account for one in self.names} - {""}
         for delivery in self.of_day(day_s):
-            stored, (complete, in_progress) = store.stored_resources([delivery]), _progress_of(delivery, day_s)
+            stored, (complete, in_progress) = store.stored_resources([delivery]), progress_of(delivery, day_s)
             settled = self._settled(delivery, day_s)
             today = Q(start_s__lte=day_s, end_s__gt=day_s)
             tags = {
@@ -271,21 +206,21 @@ class ClusterBill:
         others = {other.cluster_id: other.cluster for other in self._others}
         times, seen = ("cluster_id", "start_s", "end_s"), defaultdict(list)
         for model, name, prefix in ((NodeRun, "instance_id", "i-"), (VolumeRun, "volume_id", "vol-")) if others else ():
-            rows = _touching(model, others.values(), day_s).values_list(name, *times)
+            rows = runs_of_day(model, others.values(), day_s).values_list(name, *times)
             for key, cluster_id, *span in bulk.among(rows, name, (key for key in keys if key.startswith(prefix))):
                 seen[cluster_id].append(SeenResource(key, *span))
-        balancers = _touching(BalancerRun, others.values(), day_s).values_list("name", "region", *times)
+        balancers = runs_of_day(BalancerRun, others.values(), day_s).values_list("name", "region", *times)
         for hostname, region, cluster_id, *span in balancers if others else ():
             if (key := key_of_balancer(hostname, region)) in keys:
                 seen[cluster_id].append(SeenResource(key, *span))
         for namesake in self.namesakes():
-            pods = (one for one in _fargate_sightings(namesake, day_s).values() if one.key in keys)
+            pods = (one for one in fargate_pods_seen(namesake, day_s).values() if one.key in keys)
             seen[namesake.id] += [*pods, *(SeenResource(key, 0, None) for key in keys if is_ambient(key))]
         found: dict[int, dict[str, Numbers]] = defaultdict(
             lambda: defaultdict(lambda: np.zeros(HOURS_PER_DAY, np.int64))
         )
         for cluster_id, some in seen.items():
-            for one, seconds in zip(some, _watch(others[cluster_id], day_s).seen_s(some), strict=True):
+            for one, seconds in zip(some, watch_of(others[cluster_id], day_s).seen_s(some), strict=True):
                 if seconds.any() or not is_ambient(one.key):
                     found[cluster_id][one.key] += seconds
         return found
@@ -294,8 +229,8 @@ class ClusterBill:
         """Unless the `whole` day is built, only hours are that the bill has not reached."""
         if not (whole and self.of_day(day_s)):
             return DayBill(self, day_s, book, whole)
-        pods = _fargate_sightings(self.cluster, day_s)
-        sightings = [*_sightings(self.cluster, day_s, book.shapes), *pods.values()]
+        pods = fargate_pods_seen(self.cluster, day_s)
+        sightings = [*resources_seen(self.cluster, day_s, book.shapes), *pods.values()]
         pod_keys = {run_id: one.key for run_id, one in pods.items()}
         charges = list(self._charges(day_s, {one.key for one in sightings}))
         if len(used := [one.id for one in self.deliveries]) != BillDelivery.objects.filter(id__in=used).count():
@@ -308,7 +243,7 @@ class ClusterBill:
         for key, seconds in (pair for seen in by_cluster.values() for pair in seen.items()):
             elsewhere_s[key] = elsewhere_s.get(key, 0) + seconds
         month_hours = (month_start(day_s, 1) - month_start(day_s)) // HOUR
-        watch, owned = _watch(self.cluster, day_s), np.array(self._owned(day_s))
+        watch, owned = watch_of(self.cluster, day_s), np.array(self._owned(day_s))
         matched = match_day(charges, watch, sightings, elsewhere_s, owned, month_hours)
         foreign = [one.resource for one in charges if one.resource.cluster and not one.tagged]
         rivals = {
@@ -336,40 +271,6 @@ class ClusterBill:
         hourly = [(*which, cost * HOUR // seconds) for which, cost in sorted(overhead.items()) if cost > 0]
         terms = added(day.terms for day in lessons).hourly(seconds)
         return Learned(lessons[0].until_s, dict(sorted(rates.items())), hourly, terms)
-
-
-def _progress_of(delivery: BillDelivery, day_s: int) -> tuple[bool, bool]:
-    """`DayCharge.complete` and `in_progress`."""
-    complete = delivery.final and delivery.until_s == month_start(delivery.month_s, 1)
-    return complete, delivery.daily and not delivery.final and _ec2_until_s(delivery) <= day_s + DAY
-
-
-def _ec2_until_s(delivery: BillDelivery) -> int:
-    return min(delivery.until_s, store.instances_until_s(delivery) or delivery.until_s)
-
-
-def _bill_digest(deliveries: Iterable[BillDelivery], cluster: Cluster, day_s: int) -> int:
-    """0 if they have nothing to say of the day."""
-    said = [
-        (digest, one.payer, one.counted_accounts, *_progress_of(one, day_s))
-        for one in deliveries
-        if one.has_resource_ids and one.month_s <= day_s < one.until_s
-        if (digest := one.day_digests[(day_s - one.month_s) // DAY]) or day_s + DAY > cluster.history.first_s
-    ]
-    return content_id(sorted(said)) if said else 0
-
-
-def unmatched_days(clusters: Iterable[Cluster], start_s: int, end_s: int) -> dict[str, list[int]]:
-    """By cluster, the frozen days whose bill has come, changed or gone since their runs were deleted."""
-    found, deliveries = {}, cache(Payer.deliveries)
-    for one in clusters:
-        first_s, latest_s = one.history
-        if frozen := range(floor(max(start_s, first_s), DAY), min(end_s, latest_s, one.runs_from_s), DAY):
-            days = BilledDay.objects.filter(cluster=one, start_s__gte=frozen.start, start_s__lt=frozen.stop)
-            built, bill = dict(days.values_list("start_s", "bill_digest")), deliveries(Payer.of(one))
-            if days_s := [day_s for day_s in frozen if built.get(day_s, 0) != _bill_digest(bill, one, day_s)]:
-                found[one.name] = days_s
-    return found
 
 
 class DayBill:
@@ -457,13 +358,13 @@ class DayBill:
         if not (digest := self._bill.digest(self._day_s)):
             BilledDay.objects.filter(**which).delete()
             return []
-        claims = zlib.compress(np.array(list(self._claims()), _STORED).T.tobytes())
+        claims = write_claims(self._claims())
         self._lessons.rates, self._lessons.terms = dict(self._tally.rates), added([self._lessons.terms])
         self._lessons.overhead = [(*line, cost) for line, cost in self._overhead.items()]
         unchanged = self._rivals and BilledDay.objects.filter(**which, claims=claims).exists()
         values = {"digest": digest, "until_s": self._lessons.until_s, "claims": claims, "stamp": zlib.crc32(claims)}
         values |= {"has_history": self._has_history, "bill_digest": self._bill.bill_digest(self._day_s)}
-        hybrid = _touching(NodeRun, [self._bill.cluster], self._day_s).filter(manager=HYBRID)
+        hybrid = runs_of_day(NodeRun, [self._bill.cluster], self._day_s).filter(manager=HYBRID)
         values["has_prepaid"] = bool(self._matched and self._matched.has_prepaid) or hybrid.exists()
         BilledDay.objects.update_or_create(
             **which, defaults=values | {"lessons": msgspec.json.encode(self._lessons).decode()}

@@ -16,7 +16,7 @@ from clusters.models import Cluster, RecentValues, UsageHour
 from clusters.models.assets import BalancerRun, VolumeRun
 from clusters.models.runs import NodeRun, PodRun
 from clusters.models.usage import WorkloadUsage
-from costboard.advice.models import ReplayedDay
+from costboard.advice.tables import ReplayedDay
 from costboard.audit.models import Entry
 from costboard.base.clock import DAY, HOUR, floor, now_s, to_datetime
 from costboard.base.errors import UserError

@@ -11,7 +11,7 @@ import pytest
 import requests
 from django.db import connection
 
-from costboard.advice.models import Comparison
+from costboard.advice.tables import Comparison
 from costboard.base.clock import DAY, floor, now_s
 from costboard.jobs.models import Job, JobKind
 from costboard.mail.models import Delivery, DeliveryState, Subscription

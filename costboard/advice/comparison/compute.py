@@ -5,152 +5,45 @@ size, the stored days are priced again. A `purchase` other than `current` takes 
 apart.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
 from django.db import IntegrityError, transaction
 
-from clusters.kube.quantity import cpu_text, memory_text
-from clusters.models import Cluster, PodRun
-from clusters.records import Resources, Usage
-from clusters.usage import samples
+from clusters.models import Cluster
+from clusters.records import Usage
 from costboard.advice.comparison import inputs, planned_day, totals, typical_costs, typical_week
-from costboard.advice.comparison.actual_nodes import ActualNodes
 from costboard.advice.comparison.billing import Billing
 from costboard.advice.comparison.day import Day
-from costboard.advice.comparison.demand import banded, groups_of
-from costboard.advice.comparison.history import DayHistory, LedgerSpan, PodRequests, Span
+from costboard.advice.comparison.history import LedgerSpan, PodRequests, Span
+from costboard.advice.comparison.layouts import layouts
 from costboard.advice.comparison.parameters import USUAL, ComparisonQuestion, PurchaseTerms
+from costboard.advice.comparison.peaks import Peaks, explained, highest, read_peaks, sizes
 from costboard.advice.comparison.planned_day import PlannedDay, sizes_of, split_id
-from costboard.advice.comparison.prices import ComparisonPrices, TaggedMarket
+from costboard.advice.comparison.prices import ComparisonPrices
 from costboard.advice.comparison.result import (
     BASELINE,
     EC2,
     FARGATE,
     SPLIT,
-    LayoutCost,
     Layouts,
     PartKey,
     Replay,
     Side,
-    WorkloadPart,
     bundle_id,
 )
 from costboard.advice.comparison.totals import bundles, cheaper_on_fargate, choose_split, sum_days, sum_sides
-from costboard.advice.models import PEAKS_ONLY, ReplayedDay
-from costboard.advice.plan_options import Choices
-from costboard.advice.planning.node_plan import Layout, NodePlan, Options, PodGroup
-from costboard.advice.planning.planner import plan
 from costboard.advice.purchase_options import CURRENT, spot_items
+from costboard.advice.tables import PEAKS_ONLY, ReplayedDay
 from costboard.base import bulk
 from costboard.base.clock import DAY, HOUR, day_text, floor, minute_text
 from costboard.base.errors import UserError
 from costboard.ledger.build import bring_all_up, bring_up
 from costboard.ledger.payers import Payer
 from costboard.reports.window import Window
-from pricing.fargate import Size, size_for
 from pricing.items import SPOT
-
-
-def _layout_cost(parts: Sequence[Layout], markets: Sequence[TaggedMarket]) -> LayoutCost:
-    fees = sum(
-        tagged.tags[node.instance_type, node.offer.os].fee
-        for part, tagged in zip(parts, markets, strict=True)
-        for node in part.nodes
-    )
-    whole = Layout(tuple(node for part in parts for node in part.nodes))
-    return LayoutCost(whole.hourly_nano, whole.type_counts, fees)
-
-
-def _plans(parts: Sequence[Sequence[PodGroup]], markets: Sequence[TaggedMarket], options: Options) -> list[NodePlan]:
-    """The last part makes up the least number of nodes."""
-    found: list[NodePlan] = []
-    for groups, tagged in zip(parts, markets, strict=True):
-        missing = options.min_nodes - sum(len(one.mix.nodes) for one in found) if tagged is markets[-1] else 0
-        found.append(plan(groups, tagged.market, replace(options, min_nodes=max(0, missing))))
-    return found
-
-
-def _on_arm(plans: Sequence[NodePlan]) -> int:
-    return sum(node.hourly_nano for one in plans for node in one.mix.nodes if node.offer.shape.arch == "arm64")
-
-
-def layouts(history: DayHistory, prices: ComparisonPrices, choices: Choices) -> Layouts | None:
-    """All on-demand, so that they differ in their types alone. None unless every pod has a place."""
-    actual, daemonsets = ActualNodes(history, prices, choices.plan), []
-    by_auto_mode: dict[bool, list[PodGroup]] = {}
-    for group in groups_of(history, actual, choices.sidecar):
-        running = replace(group.planned, count=sum(run.finished_s is None for run in group.runs))
-        if running.daemonset:
-            daemonsets.append(running)
-        elif running.count:
-            by_auto_mode.setdefault(actual.plans_auto_mode(group.pool), []).append(running)
-    kinds = sorted(by_auto_mode, key=lambda auto_mode: auto_mode == actual.plans_auto_mode(None))
-    parts = [banded([*by_auto_mode[kind], *daemonsets])[0] for kind in kinds]  # the replay says so
-    markets = [actual.tagged(spot=False, auto_mode=kind, lean=lambda item: 1) for kind in kinds]
-    if not (markets and markets[0].market.offers):
-        return None
-    found = _plans(parts, markets, options := actual.like_actual(choices.plan))
-    if any(one.unplaced for one in found):
-        return None
-    mix, graviton = _layout_cost([one.mix for one in found], markets), None
-    if not options.named_types:
-        moved = _plans(parts, markets, replace(options, graviton=True))
-        on_graviton = _layout_cost([one.mix for one in moved], markets)
-        if _on_arm(moved) > _on_arm(found) and on_graviton.hourly < mix.hourly and not any(p.unplaced for p in moved):
-            graviton = on_graviton
-    single = _layout_cost([one.single for one in found], markets)
-    return Layouts(mix, single, sum(one.lower_bound_nano for one in found), graviton)
-
-
-Peaks = dict[PodRequests, Usage]
-
-
-def highest(peaks: Iterable[tuple[PodRequests, Usage]]) -> Peaks:
-    found: Peaks = {}
-    for asked, used in peaks:
-        found[asked] = Usage(*map(max, used, found.get(asked, used)))
-    return found
-
-
-def read_peaks(cluster: Cluster, span: Span) -> Iterator[tuple[PodRequests, Usage]]:
-    """Of the pods on nodes that went beyond their requests."""
-    excess = {} if span.run_rate else samples.excess_by_run(cluster, span.hours_s)
-    runs = PodRun.objects.filter(cluster=cluster, on_fargate=False).touching(span.start_s, span.end_s)
-    for run_id, *rest in runs.values_list("id", *PodRequests._fields) if excess else ():
-        if over := excess.get(run_id):
-            asked = PodRequests(*rest)
-            cpu, memory = over.peak
-            yield asked, Usage(asked.cpu_millicores + cpu, asked.memory_bytes + memory)
-
-
-def sizes(found: Mapping[PodRequests, Usage], sidecar: Resources) -> dict[PodRequests, Size | None]:
-    """Those that usage makes larger, and None for too large. Days rest on these, which change far less than peaks."""
-
-    def size(cpu_millicores: int, memory_bytes: int) -> Size | None:
-        return size_for(cpu_millicores + sidecar.cpu_millicores, memory_bytes + sidecar.memory_bytes)
-
-    needed = {asked: size(*used) for asked, used in sorted(found.items())}
-    return {asked: one for asked, one in needed.items() if one != size(asked.cpu_millicores, asked.memory_bytes)}
-
-
-def explained(parts: Sequence[WorkloadPart], found: Mapping[PodRequests, Usage]) -> list[WorkloadPart]:
-    """A part is explained by its last day, which may not be the one that sized it."""
-    by_memory = sorted(found, key=lambda asked: (found[asked].memory_bytes, found[asked].cpu_millicores))
-    most = {asked.workload_id: found[asked] for asked in by_memory}
-
-    def told(part: WorkloadPart) -> WorkloadPart:
-        if not (used := most.get(part.workload_id)):
-            return part
-        cpu, memory = cpu_text(used.cpu_millicores), memory_text(used.memory_bytes)
-        text = f"At its peak in this window, a pod needed {cpu} and {memory} of memory."
-        return part._replace(sizing=part.sizing._replace(steps=(*part.sizing.steps, text)))
-
-    return list(map(told, parts))
-
 
 Progress = Callable[[int], None]  # a percentage
 _RUNS_IN_MEMORY = 100_000  # of pods, in days kept for their split. The other days are replayed again for it

@@ -10,7 +10,7 @@ from clusters.models import Cluster
 from costboard.advice import cache
 from costboard.advice.comparison.parameters import USUAL, ComparisonQuestion, question_of
 from costboard.advice.comparison.result import METHOD, Replay
-from costboard.advice.models import PEAKS_ONLY, Comparison, ReplayedDay
+from costboard.advice.tables import PEAKS_ONLY, Comparison, ReplayedDay
 from costboard.base.clock import DAY, HOUR, MINUTE, now_s
 from costboard.base.errors import UserError
 from costboard.ledger.build import bring_up

@@ -10,7 +10,7 @@ from clusters.models import Cluster
 from costboard.advice.comparison.inputs import teams_of
 from costboard.advice.findings.finding import Finding
 from costboard.advice.findings.proof import finding_of
-from costboard.advice.models import DoneFinding
+from costboard.advice.tables import DoneFinding
 from costboard.base.money import apportion, dollars_text
 from costboard.base.words import count
 

@@ -11,7 +11,7 @@ from costboard.advice.findings.finding import Finding, FindingRule, Remediation
 from costboard.base import bulk
 from costboard.base.clock import DAY, HOUR, HOURS_PER_MONTH, day_text, floor, month_start
 from costboard.base.money import CENT, dollars_text
-from costboard.ledger.billing import ChargeClaim, charge_id, read_claims
+from costboard.ledger.billed_days import ChargeClaim, charge_id, read_claims
 from costboard.ledger.calc.billed_hour import LEARNED_FOR_S
 from costboard.ledger.models import BilledDay
 from costboard.ledger.payers import Payer

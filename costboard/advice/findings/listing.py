@@ -13,7 +13,7 @@ from costboard.advice.comparison.inputs import teams_of
 from costboard.advice.findings import done, stored, totals
 from costboard.advice.findings.finding import Finding, FindingRule, Found
 from costboard.advice.findings.run_rate import RunRate
-from costboard.advice.models import Dismissal
+from costboard.advice.tables import Dismissal
 from costboard.base.clock import day_text, now_s
 from costboard.base.errors import UserError
 from costboard.base.grouping import grouped

@@ -20,7 +20,7 @@ from clusters.records import FARGATE
 from costboard.advice.comparison import inputs
 from costboard.advice.comparison.history import Span, weight
 from costboard.advice.findings.finding import Finding, FindingRule
-from costboard.advice.models import DoneFinding
+from costboard.advice.tables import DoneFinding
 from costboard.base.clock import DAY, HOUR, HOURS_PER_MONTH, ceil, floor
 from costboard.base.grouping import grouped
 from costboard.ledger.calc.columns import ASSET_PARTS, RowType

@@ -12,7 +12,7 @@ from clusters.models import Cluster
 from costboard.advice import cache
 from costboard.advice.comparison.parameters import USUAL
 from costboard.advice.findings.finding import METHOD, Found
-from costboard.advice.models import Comparison, Review
+from costboard.advice.tables import Comparison, Review
 from costboard.base import bulk
 from costboard.base.clock import MINUTE, now_s
 from costboard.base.digest import content_id

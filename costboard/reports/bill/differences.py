@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from costboard.base.money import CENT
-from costboard.ledger.billing import ChargeClaim
+from costboard.ledger.billed_days import ChargeClaim
 from pricing.bill.records import RESERVED, SAVINGS_PLAN, Charge
 from pricing.bill.records import ChargeKind as Kind
 from pricing.items import SPOT

@@ -15,7 +15,7 @@ from costboard.base.errors import UserError
 from costboard.base.warnings import AdminFix, CostWarning, WarningCode
 from costboard.base.words import listing
 from costboard.ledger import bill_names
-from costboard.ledger.billing import ChargeClaim, charge_id, read_claims, unmatched_days
+from costboard.ledger.billed_days import ChargeClaim, charge_id, read_claims, unmatched_days
 from costboard.ledger.models import BilledDay, LedgerCursor
 from costboard.ledger.payers import Payer
 from costboard.reports.bill.differences import BillDifference, title_of

@@ -14,7 +14,7 @@ import numpy as np
 
 from costboard.base.clock import DAY, HOUR, duration_text, month_start, now_s
 from costboard.base.warnings import AdminFix, CostWarning, WarningCode
-from costboard.ledger.billing import ChargeClaim, charge_id, read_claims, unmatched_days
+from costboard.ledger.billed_days import ChargeClaim, charge_id, read_claims, unmatched_days
 from costboard.ledger.calc.billed_hour import LEARNED_FOR_S
 from costboard.ledger.calc.columns import RowType
 from costboard.ledger.calc.sheets import Numbers

@@ -17,8 +17,8 @@ from costboard.advice.comparison.parameters import TERMS, USUAL, ComparisonQuest
 from costboard.advice.comparison.report import ComparisonReport, WorkloadAnswer, across, read, visible_clusters
 from costboard.advice.comparison.serializers import WORKLOAD_COLUMNS, layout_rows, remainder_rows, workload_rows
 from costboard.advice.comparison.stored import StoredComparison
-from costboard.advice.models import Comparison
 from costboard.advice.purchase_options import LABELS
+from costboard.advice.tables import Comparison
 from costboard.base.clock import DAY, HOUR, ceil, floor, to_datetime
 from costboard.base.errors import UserError
 from costboard.base.money import dollars_text

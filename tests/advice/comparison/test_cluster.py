@@ -6,7 +6,7 @@ from clusters.models import Cluster
 from costboard.advice.comparison import planned_nodes
 from costboard.advice.comparison.compute import compute
 from costboard.advice.comparison.result import total
-from costboard.advice.models import ReplayedDay
+from costboard.advice.tables import ReplayedDay
 from costboard.base.errors import UserError
 from tests.support.comparing import (
     AS_IT_RAN,

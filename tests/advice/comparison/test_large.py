@@ -1,8 +1,8 @@
 """What a comparison does differently for a large cluster, tried on small ones with the limits lowered."""
 
 from costboard.advice.comparison import compute, demand
-from costboard.advice.models import ReplayedDay
 from costboard.advice.planning import pools
+from costboard.advice.tables import ReplayedDay
 from tests.support.comparing import NODE, compare, history, job, near, on_fargate, replicas, workload
 from tests.support.objects import DAY, HOUR, node, pod
 

@@ -6,7 +6,7 @@ from clusters.models import Access, Cluster
 from clusters.sources.kubectl_files import snapshot_files
 from costboard.advice.comparison import compute, stored
 from costboard.advice.comparison.report import read
-from costboard.advice.models import Comparison, ReplayedDay
+from costboard.advice.tables import Comparison, ReplayedDay
 from costboard.ledger.build import bring_all_up
 from costboard.ledger.removal import purge
 from costboard.teams.models import StoredRule

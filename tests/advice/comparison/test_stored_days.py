@@ -8,7 +8,7 @@ import pytest
 from clusters.models import Cluster
 from clusters.usage import samples
 from costboard.advice.comparison.compute import compute
-from costboard.advice.models import ReplayedDay
+from costboard.advice.tables import ReplayedDay
 from tests.support import comparing
 from tests.support.comparing import AS_IT_RAN, GB, VCPU, commit, on_fargate, replicas, workload
 from tests.support.objects import DAY, HOUR, T0, metrics, node, pod, set_price, snapshot
