@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -22,7 +23,7 @@ from costboard.collector.client import BadBatchError, Client, RefusedError
 
 BACKLOG_MIB = 16
 _PAGE_SIZE = 100  # the usual 500 would take 30 MiB more
-_LEAST_SKEW_S = 2  # less may be no more than the time that an answer took
+_LEAST_SKEW_S = 1  # less is let be, so that batches keep their distance
 
 logger = logging.getLogger(__name__)
 
@@ -73,10 +74,16 @@ class Collector:
         self._sampled_s = (server["sampled_s"] or 0) - self._skew_s
         self._interrupted = True
 
-    def _follow(self, server: PositionJson) -> None:
-        """Drop what the server has already, or what it can no longer take."""
-        if abs((skew_s := server["now_s"] - self._now_s()) - self._skew_s) > _LEAST_SKEW_S:
-            self._skew_s = round(skew_s)
+    def _set_clock(self, server_s: float, asked_s: float) -> None:
+        """The server read its clock at some time between the question and the answer."""
+        least_s, most_s = server_s - self._now_s(), server_s - asked_s
+        if not least_s - _LEAST_SKEW_S <= self._skew_s <= most_s + _LEAST_SKEW_S:
+            self._skew_s = round(least_s)
+
+    def _follow(self, call: Callable[[], PositionJson]) -> None:
+        """Make a call. Then drop what the server has already, or what it can no longer take."""
+        asked_s, server = self._now_s(), call()
+        self._set_clock(server["now_s"], asked_s)
         self.every_s = max(1, server["every_s"])
         if server["position"] == self._position:
             return
@@ -129,7 +136,7 @@ class Collector:
         while self.backlog and self._position:
             first = self.backlog[0]
             try:
-                self._follow(self._client.send(first.packed, self._position, first.at_s + self._skew_s))
+                self._follow(partial(self._client.send, first.packed, self._position, first.at_s + self._skew_s))
             except BadBatchError:
                 self._drop_backlog()
                 self._position = None
@@ -146,7 +153,7 @@ class Collector:
 
     def _check_in(self) -> bool:
         try:
-            self._follow(self._client.check_in())
+            self._follow(self._client.check_in)
         except UserError as error:
             if isinstance(error, RefusedError) and "server" not in self._told:
                 raise  # at the start, nothing is lost by stopping

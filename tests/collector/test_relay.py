@@ -180,6 +180,17 @@ def test_batches_are_dated_by_the_servers_clock(start, at, api_server, link, own
     assert runs() == [("web", 0, None), ("brief", 10, 15)]
 
 
+def test_a_slow_answer_is_not_taken_for_a_wrong_clock(collector, at, link, monkeypatch, time_machine):
+    def slowly(*arguments, post=link.client.post, **options):
+        answer = post(*arguments, **options)
+        time_machine.shift(15)
+        return answer
+
+    monkeypatch.setattr(link.client, "post", slowly)
+    at(60, collector)
+    assert Cluster.objects.get().latest_s == T0 + 75
+
+
 def test_a_revoked_token_keeps_the_backlog_until_the_file_has_a_new_one(collector, at, monkeypatch, tmp_path, caplog):
     Token.objects.update(revoked_s=T0)
     at(60, collector)
