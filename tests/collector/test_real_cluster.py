@@ -1,6 +1,5 @@
 """A collector and a live connection side by side, on a real kube-apiserver, controller manager and scheduler."""
 
-import json
 import time
 
 from kubernetes.config import incluster_config
@@ -54,7 +53,7 @@ def test_the_ledgers_are_equal_through_an_outage_and_a_kill_and_no_password_is_s
 
     bring_all_up()
     ours, theirs = (costs(first_s - T0 - HOUR, first_s - T0 + HOUR, cluster=name)["rows"] for name in ("prod", "live"))
-    assert json.dumps(ours).replace('"prod"', '"live"') == json.dumps(theirs)
+    assert [row | {"cluster": "live"} for row in ours] == [row | {"cluster": "live"} for row in theirs]
     assert {"web", "in-the-outage", "while-it-is-dead"} <= {row["name"] for row in ours if float(row["total"])}
     assert (PodRun.objects.count(), Stretch.objects.filter(kind=Stretch.Kind.GAP).count()) == (8, 0)
     sent = b"".join(link.sent)
