@@ -21,7 +21,7 @@ from benchmarks.collector import cpu_s, peak_mib
 from tests.support.apiserver import standing_in
 from tests.support.programs import Costboard
 
-ROUND_S, ROUNDS = 60, 7
+ROUND_S = 60
 
 
 def replica(number, pods):
@@ -32,7 +32,7 @@ def replica(number, pods):
     return pod(f"{app}-{number}", f"node-{number % (pods // 25)}", "100m", "256Mi", **more)
 
 
-def collect(name, url, token, server, pods, start_s):
+def collect(name, url, token, server, pods, rounds, start_s):
     """Returns the seconds that each batch took to be stored, and the most that were ever left waiting."""
     from costboard.collector import command
     from tests.support.objects import metrics, node
@@ -43,7 +43,7 @@ def collect(name, url, token, server, pods, start_s):
     session.auth, session.headers["Authorization"] = None, f"Bearer {token}"
     session.hooks["response"] = lambda got, **_: took_s.extend([got.elapsed.total_seconds()] * ("batches" in got.url))
     server.put(*(node(f"node-{i}") for i in range(pods // 25)), *(replica(i, pods) for i in range(pods)))
-    for oldest in range(0, ROUNDS * pods // 100, pods // 100):
+    for oldest in range(0, rounds * pods // 100, pods // 100):
         time.sleep(max(0, start_s - time.monotonic()))
         start_s += ROUND_S
         running = (replica(number, pods)["metadata"]["name"] for number in range(oldest, oldest + pods))
@@ -56,7 +56,7 @@ def collect(name, url, token, server, pods, start_s):
     return took_s, waiting
 
 
-def measure(stack, costboard, collectors, pods):
+def measure(stack, costboard, collectors, pods, rounds):
     from clusters.models import Cluster, Snapshot
     from costboard.teams.models import Token
 
@@ -66,7 +66,9 @@ def measure(stack, costboard, collectors, pods):
     web, began_s, behind_s = stack.enter_context(costboard.serving()), time.monotonic(), 0
     with ThreadPoolExecutor(collectors) as threads:
         running = [
-            threads.submit(collect, name, web.url, token, servers[name], pods, began_s + ROUND_S * n / collectors)
+            threads.submit(
+                collect, name, web.url, token, servers[name], pods, rounds, began_s + ROUND_S * n / collectors
+            )
             for n, (name, token) in enumerate(tokens.items())
         ]
         time.sleep(2 * ROUND_S)
@@ -76,7 +78,7 @@ def measure(stack, costboard, collectors, pods):
             time.sleep(2)
     results = [one.result() for one in running]
     took_s = sorted(seconds for each, _ in results for seconds in each)
-    print(f"{Snapshot.objects.filter(error='').count()} of {collectors * ROUNDS} batches were stored")
+    print(f"{Snapshot.objects.filter(error='').count()} of {collectors * rounds} batches were stored")
     print(
         f"{Snapshot.objects.exclude(error='').count()} failed, and at most {max(n for _, n in results)} waited a round"
     )
@@ -90,6 +92,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--collectors", type=int, default=100)
     parser.add_argument("--pods", type=int, default=500, help="in each cluster; a multiple of 100")
+    parser.add_argument("--rounds", type=int, default=7, help="of a minute each")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -98,7 +101,7 @@ def main():
         unused = {"COSTBOARD_TOKEN": "each-has-its-own", "SSL_CERT_FILE": os.devnull}
         os.environ.update(costboard.env, DJANGO_SETTINGS_MODULE="costboard.settings", **unused)
         django.setup()
-        measure(stack, costboard, options.collectors, options.pods)
+        measure(stack, costboard, options.collectors, options.pods, options.rounds)
 
 
 if __name__ == "__main__":
