@@ -72,6 +72,16 @@ redis:
   image: redis:7
   resources: {cpu: 250m, memory: 256Mi}
 
+# A Service that adds a token to OpenCost's routes, for `kubectl cost`. Whoever can reach it reads what the token reads.
+opencost:
+  enabled: false
+  # Where `kubectl cost --opencost` looks. Create the namespace, with the Secret and any pull secrets in it.
+  namespace: opencost
+  name: opencost
+  tokenSecret: costboard-token # its key `token` is from `costboard token create`
+  allowOrigin: "" # a site whose pages may read it, such as https://backstage.example.com
+  resources: {cpu: 250m, memory: 256Mi}
+
 podLabels: {} # such as those that a Fargate profile selects
 podAnnotations: {}
 nodeSelector: {}

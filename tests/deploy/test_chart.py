@@ -55,9 +55,9 @@ def test_a_missing_value_is_named(left_out, tmp_path):
 
 
 def test_each_pod_can_run_on_fargate_and_fills_its_size(run, tmp_path):
-    (tmp_path / "chart.yaml").write_text(rendered(tmp_path))
+    (tmp_path / "chart.yaml").write_text(rendered(tmp_path, "opencost.enabled=true"))
     workloads = run("estimate", tmp_path / "chart.yaml", "--region", "us-east-1", "--format", "json")["workloads"]
-    assert len(workloads) == 5
+    assert len(workloads) == 6
     for workload in workloads:
         fargate = workload["fargate"]
         assert fargate["eligible"], fargate
@@ -109,6 +109,7 @@ class Kubelet(Stage):
     def __init__(self, folder, plane):
         self.plane, self.port, redis = plane, free_port(), free_port()
         names = {"costboard-redis": "127.0.0.1", "6379": redis, "8000": self.port, "-::": ""}
+        names |= {"costboard-web.costs.svc:80": f"127.0.0.1:{self.port}", "9003": free_port()}
         super().__init__(folder, names)
 
     def pod(self, component):
@@ -210,6 +211,8 @@ def test_the_installed_chart_migrates_first_reads_its_cluster_and_serves_behind_
         f"serviceAccount.roleArn={ROLE}",
         "kubeconfigSecret=kube",
         "mail.from=a@b.example",
+        "opencost.enabled=true",
+        "opencost.namespace=costs",
     )
     replicas, notes = kubelet.release("install", *values)
     assert replicas is None
@@ -247,6 +250,13 @@ def test_the_installed_chart_migrates_first_reads_its_cluster_and_serves_behind_
 
     bearer = {"Authorization": f"Bearer {kubelet.costboard(web, 'token', 'create', 'check').stdout.strip()}"}
     eventually(lambda: 'snapshot_age_seconds{cluster="home"}' in ask("GET", "/metrics", "http", bearer).text)
+    plane.apply(secret("costboard-token", {"token": bearer["Authorization"].removeprefix("Bearer ")}))
+    kubelet.start(proxy := kubelet.container("opencost"))
+    kubelet.wait_for(proxy, lambda: kubelet.probes_pass("opencost"))
+    allocation = f"http://127.0.0.1:{kubelet.names['9003']}/allocation/compute?window=yesterday"
+    eventually(lambda: requests.get(allocation, timeout=60).json()["code"] == 200)
+    assert plane.call("GET", f"{NAMESPACE}/services/opencost")["spec"]["ports"][0]["port"] == 9003
+    assert {volume["name"] for volume in kubelet.pod("opencost")["spec"]["volumes"]} == {"scratch", "token"}
     assert ask("GET", "/teams/?a=b", "http").headers["Location"] == "https://costs.example.com/teams/?a=b"
     path = kubelet.costboard(web, "setup").stdout.strip().removeprefix("https://costs.example.com")
     form = ask("GET", path)

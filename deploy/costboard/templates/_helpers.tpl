@@ -17,7 +17,8 @@ labels: {{- include "costboard.selector" . | nindent 2 }}
 
 {{/* A pod that meets the restricted Pod Security Standard, up to the middle of its one container. */}}
 {{- define "costboard.pod" -}}
-{{- $root := first . }}{{ $component := last . }}{{ $values := $root.Values -}}
+{{- $root := first . }}{{ $component := last . }}{{ $values := $root.Values }}
+{{- $runsDjango := not (has $component (list "redis" "opencost")) -}}
 metadata:
   labels:
     {{- include "costboard.selector" . | nindent 4 }}
@@ -47,7 +48,7 @@ spec:
     runAsGroup: 10001
     fsGroup: 10001
     seccompProfile: {type: RuntimeDefault}
-  {{- if ne $component "redis" }}
+  {{- if $runsDjango }}
   volumes:
     - {name: scratch, emptyDir: {}}
     - {name: secrets, secret: {secretName: {{ quote $values.existingSecret }}}}
@@ -66,7 +67,7 @@ spec:
         capabilities: {drop: [ALL]}
       {{- $resources := (get $values $component).resources | toJson }}
       resources: {requests: {{ $resources }}, limits: {{ $resources }}}
-      {{- if ne $component "redis" }}
+      {{- if $runsDjango }}
       {{- include "costboard.program" $root | nindent 6 }}
       {{- if eq $component "apply" }}
         - {name: config, mountPath: /etc/costboard/config, readOnly: true}
@@ -74,9 +75,13 @@ spec:
       {{- end }}
 {{- end }}
 
+{{- define "costboard.image" -}}
+{{ required "Set image.repository to where you pushed the image." .Values.image.repository }}:{{ default .Chart.AppVersion .Values.image.tag }}
+{{- end }}
+
 {{/* It ends with the mounts, so that a pod can add one. */}}
 {{- define "costboard.program" -}}
-image: {{ required "Set image.repository to where you pushed the image." .Values.image.repository }}:{{ default .Chart.AppVersion .Values.image.tag }}
+image: {{ include "costboard.image" . }}
 env:
   {{- range $name, $value := mergeOverwrite (include "costboard.settings" . | fromYaml) .Values.env }}
   {{- /* As JSON, a large number keeps its digits. */}}

@@ -1,0 +1,1 @@
+"""OpenCost's allocation API, for the programs that were written against it."""
