@@ -49,6 +49,7 @@ NOT_RUN = {
     "costboard collect ": "runs until stopped; tests/deploy starts it",
     "curl .*/snapshots/$": "tests/api/test_clusters.py runs this with bash",
     "kubectl (apply|create|-n|--namespace) |helm upgrade ": "changes a cluster; tests/deploy installs the chart",
+    "kubectl cost ": "needs that plugin; tests/opencost replays its requests",
     "kubectl api-resources |awk ": "needs a cluster; tests/clusters/sources runs it",
     "costboard config .*(--server|<) ": "needs a server or a shell; tests/config runs it",
     "docker ": "needs a container engine; tests/journeys runs the compose file's commands",
