@@ -33,7 +33,7 @@ from costboard.reports.bill.month import frozen_warnings
 from costboard.reports.coverage import Coverage, coverage
 from costboard.reports.details import Details
 from costboard.reports.dropped import merged_runs, missing_runs
-from costboard.reports.grouping import Group, Grouping, unmatched_values
+from costboard.reports.grouping import Group, Grouping, unknown_labels, unmatched_values
 from costboard.reports.query import BILLED, BY_CLUSTER, BY_NODE, Query
 from costboard.reports.sharing import (
     OVERHEAD_POOL,
@@ -311,6 +311,8 @@ def report(query: Query, run_rate: bool = True) -> Report:
     elif not covered.watched and query.viewer.sees_all:
         known = "only other services are counted" if found else "no cost is known"
         warnings.append(CostWarning(WarningCode.NO_SNAPSHOTS, f"No cluster has a snapshot yet, so {known}."))
+    elif labels := list(unknown_labels(query, reading.line_ids, [row.group for row in found])):
+        warnings[:0] = [*labels, *unmatched_values(query)] if found else labels
     elif query.filters and not found and any(covered.fractions(query.window.start_s, query.window.end_s)):
         message = f"Nothing in this window has that {listing(sorted(query.filters))}."
         warnings.insert(0, CostWarning(WarningCode.UNMATCHED_FILTER, message, "If it should, check the spelling."))
