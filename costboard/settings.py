@@ -29,6 +29,7 @@ KEEP_HOURLY_DAYS = whole_number("COSTBOARD_KEEP_HOURLY_DAYS", 42)
 KEEP_RUN_DAYS = whole_number("COSTBOARD_KEEP_RUN_DAYS", 100)
 KEEP_AUDIT_DAYS = whole_number("COSTBOARD_KEEP_AUDIT_DAYS", 0)
 KEEP_LABELS = [key.strip() for key in env.list("COSTBOARD_KEEP_LABELS", default=[])]  # even on one-off runs
+METRICS_WORKLOADS = whole_number("COSTBOARD_METRICS_WORKLOADS", 200)  # that have series of their own
 LEASE_S = whole_number("COSTBOARD_LEASE_SECONDS", 60, least=2)  # how long a dead worker keeps its jobs
 
 DATA_DIR = Path(env.str("COSTBOARD_DATA_DIR", default="") or platformdirs.user_data_dir("costboard"))

@@ -72,6 +72,14 @@ redis:
   image: redis:7
   resources: {cpu: 250m, memory: 256Mi}
 
+monitoring:
+  serviceMonitor: false # this and the next need the Prometheus Operator
+  alertRules: false # those of alerts.yaml
+  tokenSecret: costboard-metrics # a Secret that you create; its key `token` is from `costboard token create`
+  labels: {} # by which your Prometheus selects those two, such as release: kube-prometheus-stack
+  dashboard: false # dashboard.json, as a ConfigMap for Grafana's sidecar
+  dashboardLabels: {grafana_dashboard: "1"}
+
 # A Service that adds a token to OpenCost's routes, for `kubectl cost`. Whoever can reach it reads what the token reads.
 opencost:
   enabled: false

@@ -2,10 +2,11 @@ import pytest
 import time_machine
 from prometheus_client.parser import text_string_to_metric_families
 
-from clusters.models import Cluster
+from clusters.models import Access, Cluster
 from costboard.jobs.models import Job, JobKind
 from costboard.ledger.models import Period
 from costboard.ledger.removal import purge
+from costboard.statements.policy import change_policy
 from costboard.teams.models import StoredRule, Token
 from tests.support.objects import DAY, HOUR, T0, node, pod, set_price, snapshot
 
@@ -47,6 +48,28 @@ def test_costs_are_by_team_and_namespace_and_an_unknown_one_is_absent(client):
     for name, hours in (("month_cost_dollars", 2), ("run_rate_dollars_per_month", 730)):
         assert values(answer, name, *by) == pytest.approx({key: usd * hours for key, usd in hourly.items()})
     assert values(answer, "month_unpriced_hours", *by)["lab/zebra/allocated"] == 2
+
+
+def test_workloads_beyond_the_bound_are_summed_and_a_teams_share_is_apart(client, settings):
+    by = ("namespace", "kind", "workload")
+    assert values(get(client), "workload_month_cost_dollars", *by) == {"shop/Pod/web": 0.2, "billing/Pod/api": 0.4}
+    settings.METRICS_WORKLOADS = 1
+    rates = values(get(client), "workload_run_rate_dollars_per_month", *by)
+    assert rates == {"shop/(other)": 73, "billing/Pod/api": 146}
+    assert values(get(client, team="otter"), "workload_month_cost_dollars", *by) == {"shop/Pod/web": 0.2}
+    change_policy({"overhead": "even"})
+    assert values(get(client, team="otter"), "workload_month_cost_dollars", *by) == {
+        "shop/Pod/web": 0.2,
+        "(share)": 0.1,
+    }
+
+
+def test_only_a_connected_cluster_is_ever_late(client):
+    assert values(get(client), "snapshot_late", "cluster") == {}
+    Cluster.objects.update(access=Access.COLLECTOR)
+    assert values(get(client), "snapshot_late", "cluster") == {"prod": 0}
+    with time_machine.travel(T0 + 2 * DAY):
+        assert values(get(client), "snapshot_late", "cluster") == {"prod": 1}
 
 
 def test_costs_that_the_ledger_has_yet_to_build_are_told(client):
