@@ -1,7 +1,7 @@
 // Draws each [data-chart] from the plotly figure inside it, in the page's own colours.
 
 for (const plot of document.querySelectorAll("[data-chart]:not(.js-plotly-plot)")) {
-  const { data, layout } = JSON.parse(plot.querySelector("script").textContent);
+  const { data, layout, links } = JSON.parse(plot.querySelector("script").textContent);
   const dark = matchMedia("(prefers-color-scheme: dark)");
   const draw = () => {
     const card = getComputedStyle(plot.closest(".card"));
@@ -21,6 +21,8 @@ for (const plot of document.querySelectorAll("[data-chart]:not(.js-plotly-plot)"
     Plotly.react(plot, data, themed, { responsive: true, displayModeBar: false, showSendToCloud: false });
   };
   draw();
+  if (links) plot.on("plotly_click", ({ points }) => location.assign(links[points[0].pointIndex]));
+  plot.classList.toggle("linked", Boolean(links));
   addEventListener("resize", draw); // the number of dates that fit depends on the width
   dark.addEventListener("change", draw);
 }

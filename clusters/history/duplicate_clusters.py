@@ -15,7 +15,7 @@ class DuplicateClusterError(UserError):
     """The cluster is known under another name."""
 
     def __init__(self, other: Cluster) -> None:
-        other_way = "" if other.removed else f", or run `costboard cluster remove {other.name}` first"
+        other_way = "" if other.removed else f", or remove {other.name} first"
         super().__init__(
             f"This is the same cluster as {other.name}, and would be counted twice. Use that name{other_way}.", "name"
         )

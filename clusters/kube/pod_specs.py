@@ -78,6 +78,26 @@ def effective_requests(spec: PodSpec, status: PodStatus) -> Resources:
     return to_resources(effective_amounts(spec, status))
 
 
+def init_container_text(traits: PodTraits) -> str:
+    """Names the init containers that ask for more than the pod does once it runs, if there are any."""
+    whole = traits.pod_level.requests if traits.pod_level else {}
+    deciding: dict[str, list[str]] = {}
+    for resource, word in (("cpu", "CPU"), ("memory", "memory")):
+        running, start_up = 0, {}
+        for one in sorted(traits.containers, key=lambda one: one.role == "app"):
+            asked = thousandths(one.requests.get(resource) or one.limits.get(resource))
+            if one.role == "init":
+                start_up[one.name] = running + asked
+            else:
+                running += asked
+        if resource not in whole and max(start_up.values(), default=0) > running:
+            deciding.setdefault(max(start_up, key=start_up.__getitem__), []).append(word)
+    return " ".join(
+        f"The init container {name} sets that: it asks for more {' and '.join(words)} than the pod needs once it runs."
+        for name, words in deciding.items()
+    )
+
+
 def annotated_amount(text: str) -> int:
     """The thousandths in an annotation or a label, which Kubernetes does not check. Zero if it is no quantity."""
     try:

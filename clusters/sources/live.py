@@ -39,7 +39,7 @@ def observe(cluster: Cluster) -> Observation:
             raise UserError(
                 f"The connection now leads to a different cluster than the one added as {cluster.name}: its "
                 "kube-system namespace has another UID. Point it back or, if the cluster was rebuilt, "
-                f"run `costboard cluster remove {cluster.name}` and add it again."
+                f"remove {cluster.name} and add it again."
             )
         cursors.cluster_uid = uid
         seen = Observation(now_s(), region=cluster.region if eks else "")

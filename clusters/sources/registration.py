@@ -65,7 +65,7 @@ def _store(wanted: Cluster, uid: str) -> tuple[Cluster, list[str]]:
     if not cluster.removed and cluster.uid not in ("", uid):
         raise UserError(
             f"{cluster.name} is already {'connected to' if cluster.is_live else 'the name of'} a different cluster. "
-            f"Choose another name or, if it was rebuilt, run `costboard cluster remove {cluster.name}` first.",
+            f"Choose another name or, if it was rebuilt, remove {cluster.name} first.",
             "name",
         )
     notes = _take_over(cluster, uid)

@@ -7,6 +7,7 @@ on a label that only EC2 nodes have is no bar, since it can be removed.
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from clusters.kube.pod_specs import init_container_text
 from clusters.kube.quantity import cpu_text, memory_text
 from clusters.records import Resources, Usage
 from costboard.advice.planning.affinity import reading
@@ -89,7 +90,7 @@ def fit(group: PodGroup, peak: Usage | None = None, sidecar: Resources = NO_SIDE
     needs = requests._replace(cpu_millicores=cpu, memory_bytes=memory)
     size = fargate.size_for(needs.cpu_millicores, needs.memory_bytes)
     storage_gib = fargate.billed_storage_gib(requests.ephemeral_bytes)
-    steps = [*_steps_to_need(requests, own, sidecar), *_steps_to_size(needs, size)]
+    steps = [*_steps_to_need(group, own, sidecar), *_steps_to_size(needs, size)]
     if storage_gib:
         steps.append(
             f"It requests {memory_text(requests.ephemeral_bytes)} of ephemeral storage. Fargate adds about "
@@ -107,8 +108,9 @@ def _amounts(amounts: Resources | Usage) -> str:
     return f"{cpu} and {memory_text(amounts.memory_bytes) + ' of' if amounts.memory_bytes else 'no'} memory"
 
 
-def _steps_to_need(requests: Resources, own: Usage, sidecar: Resources) -> Iterator[str]:
-    yield f"The pod requests {_amounts(requests)}."
+def _steps_to_need(group: PodGroup, own: Usage, sidecar: Resources) -> Iterator[str]:
+    requests = group.requests
+    yield f"The pod requests {_amounts(requests)}. {init_container_text(group.traits)}".rstrip()
     if own != requests[:2]:
         yield f"It was measured using more, and Fargate caps a pod at its size, so it is sized for {_amounts(own)}."
     if any(sidecar):

@@ -18,6 +18,7 @@ from costboard.base.clock import DAY, HOUR, MINUTE, day_text, minute_text, now_s
 from costboard.base.money import dollars_text, rate_text
 from costboard.base.warnings import Audience, sentences
 from costboard.base.words import listing
+from costboard.budgets.entry import HIGHEST_PERCENT
 from costboard.budgets.status import BudgetState, BudgetStatus, budget_statuses
 from costboard.jobs.models import Job, JobKind
 from costboard.ledger.payers import PAYERS, Payer
@@ -95,11 +96,12 @@ def ending_commitments(at_s: int) -> Iterator[AlertCondition]:
 
 
 def _finding(one: BudgetStatus, topic: Topic, percent: int, title: str) -> AlertCondition:
-    """A new amount starts afresh."""
+    """A new amount starts afresh, and new thresholds do not."""
     budget, month = one.budget, one.forecast.month
+    about = budget.team, budget.report_id, budget.monthly_nano
     return AlertCondition(
         topic,
-        (budget.team, budget.report_id, budget.monthly_nano, percent),
+        (*about, percent),
         month.start_s,
         month.end_s,
         f"{budget.title} {title}",
@@ -108,6 +110,7 @@ def _finding(one: BudgetStatus, topic: Topic, percent: int, title: str) -> Alert
         budget.team,
         budget.report_id,
         one.payer,
+        worse=[(*about, higher) for higher in range(percent + 1, HIGHEST_PERCENT + 1)],
     )
 
 

@@ -36,17 +36,23 @@ class AlertCondition(NamedTuple):
     report_id: int | None = None
     payer: Payer = REAL
     past_s: int | None = None  # the time of one that is too old to be news, which is listed but not sent
+    worse: Sequence[tuple[object, ...]] = ()  # as `about`. While one of these lasts, this is no news
 
 
-def _subjects(finding: AlertCondition) -> list[int]:
-    """Its own, and then those under the team's former names, so that a new name raises nothing again."""
+def _subjects(finding: AlertCondition, abouts: Sequence[tuple[object, ...]]) -> list[int]:
+    """Their own, and then those under the team's former names, so that a new name raises nothing again."""
     former = [unescaped(old) for old, into in ownership().aliases if into == finding.team] if finding.team else []
-    renamed = (tuple(name if part == finding.team else part for part in finding.about) for name in former)
-    return [content_id(finding.topic, finding.payer.demo, about) for about in (finding.about, *renamed)]
+    renamed = (tuple(name if part == finding.team else part for part in about) for name in former for about in abouts)
+    return [content_id(finding.topic, finding.payer.demo, about) for about in (*abouts, *renamed)]
+
+
+def _follows_worse(finding: AlertCondition) -> bool:
+    lasting = Alert.objects.filter(topic=finding.topic, until_s__gt=finding.since_s).values_list("subject", flat=True)
+    return bool(finding.worse) and not set(lasting).isdisjoint(_subjects(finding, finding.worse))
 
 
 def record(finding: AlertCondition, at_s: int) -> None:
-    subject, *former = _subjects(finding)
+    subject, *former = _subjects(finding, [finding.about])
     episodes = Alert.objects.filter(subject__in=[subject, *former])
     known = list(episodes.only("episode", "until_s"))
     latest = max(known, key=lambda alert: alert.until_s, default=None)
@@ -54,7 +60,7 @@ def record(finding: AlertCondition, at_s: int) -> None:
     if latest and finding.since_s < latest.until_s:
         if finding.until_s > latest.until_s:
             episodes.filter(id=latest.id, until_s__lt=finding.until_s).update(until_s=finding.until_s)
-    elif finding.title:
+    elif finding.title and not _follows_worse(finding):
         with suppress(IntegrityError), transaction.atomic():  # another worker was first
             Alert.objects.create(
                 topic=finding.topic,
@@ -97,6 +103,12 @@ def _audiences(alerts: Sequence[Alert]) -> Iterator[tuple[Recipient, Sequence[Al
         # A report's budget counts every team's costs, so a member who subscribes to the report does not hear of it.
         readers = (one for one in alerted(report_id=report_id) if one.viewer.sees_all)
         yield from ((one, [alert for alert in alerts if alert.report_id == report_id]) for one in readers)
+
+
+def reaches_anyone(team: str | None, report_id: int | None) -> bool:
+    """Whether an alert about a team or a saved report would be mailed or posted."""
+    by_mail = settings.EMAIL_URL and any(_audiences([Alert(team=team, report_id=report_id)]))
+    return bool(by_mail) or Webhook.objects.filter(team__in=("", team or "")).exists()
 
 
 def _mail(alerts: Sequence[Alert]) -> None:

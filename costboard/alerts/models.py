@@ -48,6 +48,7 @@ class Alert(OfTeam):
 
 
 class Webhook(OfTeam):
+    name = models.TextField(default="")
     url = models.TextField()  # a secret: show `shown` instead
     team = models.TextField(default="")  # it hears what a member of this team would; without one, everything
     variable = models.TextField(default="")  # from which the configuration file took the URL
@@ -65,6 +66,10 @@ class Webhook(OfTeam):
                 one.delete()
             elif with_audience:
                 cls.objects.filter(id=one.id).update(team=new)
+
+    @property
+    def title(self) -> str:
+        return self.name or self.shown
 
     @property
     def shown(self) -> str:

@@ -91,7 +91,7 @@ def send(url: str, body: object, timeout_s: float) -> int:
 
 TIMEOUT_S = 10
 MOST_TRIES = 30  # about a day
-_LONGEST_URL = 2000
+_LONGEST_URL, _LONGEST_NAME = 2000, 100
 _MOST_IN_A_POST = 10
 _LONGEST_LINE = 500
 _LINK_LOCAL = "A webhook may not point at a link-local address, such as that of the instance metadata service."
@@ -117,10 +117,24 @@ def parse_url(url: str) -> str:
     return url
 
 
-def add(url: str, team: str | None = None) -> Webhook:
-    """Adding the same again changes nothing."""
-    fields = {"url": parse_url(url), "team": "" if team is None else parse_team(team)}
-    return Webhook.objects.filter(**fields).first() or Webhook.objects.create(**fields)
+def parse_name(text: str) -> str:
+    """It is shown, so it must not be the secret address, pasted into the wrong field."""
+    if len(name := " ".join(text.split())) > _LONGEST_NAME or not name.isprintable() or "://" in name:
+        raise UserError(f"A name is up to {_LONGEST_NAME} printable characters, and not an address.", "name")
+    return name
+
+
+def rename(webhook: Webhook, name: str) -> Webhook:
+    webhook.name = parse_name(name)
+    webhook.save(update_fields=["name"])
+    return webhook
+
+
+def add(url: str, team: str | None = None, name: str = "") -> Webhook:
+    """Adding the same again changes nothing but its name."""
+    fields, name = {"url": parse_url(url), "team": "" if team is None else parse_team(team)}, parse_name(name)
+    known = Webhook.objects.filter(**fields).first()
+    return rename(known, name or known.name) if known else Webhook.objects.create(name=name, **fields)
 
 
 def _body(lines: Sequence[str]) -> dict[str, object]:

@@ -42,11 +42,17 @@ class WebhookJson(TypedDict):
     team: Annotated[TeamName | None, doc("The only team that it hears of.")]
     tried: Time | None
     error: Annotated[str | None, doc("Of that try.", "It answered 404. The message was dropped.")]
+    name: Annotated[str | None, example("#checkout-costs")]
 
 
 class NewWebhookJson(TypedDict):
     url: str
     team: NotRequired[str]
+    name: NotRequired[str]
+
+
+class WebhookNameJson(TypedDict):
+    name: str
 
 
 class AddedWebhookJson(WebhookJson, WarningsJson):
@@ -80,8 +86,13 @@ def list_webhooks(request: Request) -> HttpResponseBase:
 )
 def add_webhook(request: Request, body: NewWebhookJson) -> AddedWebhookJson:
     """One that takes Slack's messages. With a team, it gets that team's alerts alone."""
-    added = webhooks.add(body["url"], body.get("team"))
+    added = webhooks.add(body["url"], body.get("team"), body.get("name", ""))
     return serialize(AddedWebhookJson, added, **warnings_json(unknown_team_warnings(added.team)))
+
+
+@routes.patch("webhooks/<int:webhook_id>/", "Rename a webhook", example={"name": "#checkout-costs"})
+def rename_webhook(request: Request, webhook_id: int, body: WebhookNameJson) -> WebhookJson:
+    return serialize(WebhookJson, webhooks.rename(get_object_or_404(Webhook, id=webhook_id), body["name"]))
 
 
 @routes.delete("webhooks/<int:webhook_id>/", "Remove a webhook")

@@ -56,7 +56,7 @@ TABLES = {
         "{user__username}{outside_address}",
         f"user__username outside_address {_SUBJECT} every hour time_zone csv alerts active",
     ),
-    "alerts.Webhook": Table("webhook", "{pk} {team}", "team variable", secret="url"),
+    "alerts.Webhook": Table("webhook", "{pk} {team}", "name team variable", secret="url"),
 }
 # Where a column's name, without its unit, is not what users call it.
 FIELD_NAMES = {

@@ -10,7 +10,7 @@ from costboard.reports.models import SavedReport
 from costboard.teams.models import ownership
 
 THRESHOLDS = (90, 100)
-_MOST_THRESHOLDS, _HIGHEST_PERCENT, _LONGEST_NAME = 5, 1000, 200
+_MOST_THRESHOLDS, HIGHEST_PERCENT, _LONGEST_NAME = 5, 1000, 200
 
 
 def parse_amount(text: str) -> int:
@@ -21,10 +21,10 @@ def parse_amount(text: str) -> int:
 
 def parse_thresholds(text: str) -> list[int]:
     words = re.findall(r"[^\s,;%]+", text)
-    whole = all(re.fullmatch(r"[1-9][0-9]{0,3}", word) and int(word) <= _HIGHEST_PERCENT for word in words)
+    whole = all(re.fullmatch(r"[1-9][0-9]{0,3}", word) and int(word) <= HIGHEST_PERCENT for word in words)
     if not whole or len(words) > _MOST_THRESHOLDS:
         raise UserError(
-            f"Give up to {_MOST_THRESHOLDS} whole percentages from 1 to {_HIGHEST_PERCENT}, like 80, 100.", "thresholds"
+            f"Give up to {_MOST_THRESHOLDS} whole percentages from 1 to {HIGHEST_PERCENT}, like 80, 100.", "thresholds"
         )
     return sorted(set(map(int, words)))
 

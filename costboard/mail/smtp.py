@@ -58,6 +58,7 @@ def _message(delivery: Delivery) -> EmailMultiAlternatives:
     headers["Auto-Submitted"] = "auto-generated"
     if delivery.unsubscribe_url:
         headers["List-Unsubscribe"] = f"<{delivery.unsubscribe_url}>"
+    if delivery.unsubscribe_url.lower().startswith("https://"):  # RFC 8058 allows no other
         headers["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"
     message = EmailMultiAlternatives(delivery.subject, delivery.text, to=[delivery.address], headers=headers)
     message.attach_alternative(delivery.html, "text/html")

@@ -1,6 +1,8 @@
 """Which row of a report each ledger line goes to. This is where filters and a viewer's limits are applied."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -18,7 +20,7 @@ from costboard.ledger.calc.columns import UNMATCHED, UNUSED_COMMITMENT, VOLUME, 
 from costboard.ledger.calc.sheets import Numbers
 from costboard.ledger.calc.spans import RUN_RATE
 from costboard.reports import lines
-from costboard.reports.dimensions import DETAILS
+from costboard.reports.dimensions import DETAILS, LABEL
 from costboard.reports.lines import Coded
 from costboard.reports.query import BY_CLUSTER, SEPARATE, Query
 from costboard.reports.wording import APART, RELEASED_VOLUMES
@@ -164,3 +166,19 @@ def unmatched_values(query: Query) -> Iterator[CostWarning]:
         if PER_RUN not in known and (unknown := [repr(value) for value, name in named.items() if name not in known]):
             message = f"Nothing has ever had the {field} {listing(unknown)}, so that adds nothing."
             yield CostWarning(WarningCode.UNMATCHED_FILTER, message, "Check the spelling.")
+
+
+def unknown_labels(query: Query, line_ids: Numbers, groups: Collection[Group]) -> Iterator[CostWarning]:
+    """A warning for each label key in the query that nothing has, as far as the viewer can see."""
+    blank = [field for n, field in enumerate(query.fields) if not any(group.values[n] for group in groups)]
+    asked = [field for field in (*blank, *(() if groups else query.filters)) if field.startswith(LABEL)]
+    if not asked:
+        return
+    shown = list(Grouping(replace(query, by=("cluster",), filters={}), line_ids).shown_lines())
+    known = {key for line in shown for level in line.labels or () for key in level}
+    alike = {key.rpartition("/")[2].casefold(): key for key in known} | {key.casefold(): key for key in known}
+    for key in dict.fromkeys(field.removeprefix(LABEL) for field in asked) if shown else ():
+        if key not in known:
+            close = get_close_matches(key.casefold(), alike, 1)
+            hint = f"Did you mean {alike[close[0]]}?" if close else "Check the spelling."
+            yield CostWarning(WarningCode.UNMATCHED_FILTER, f"Nothing in this window has the label {key}.", hint)

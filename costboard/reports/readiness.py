@@ -28,7 +28,7 @@ class NotBuiltError(UserError):
     headers = {"Retry-After": "10"}
 
     def __init__(self, what: str) -> None:
-        super().__init__(f"The ledger is still working on {what}. Ask again when that is done.")
+        super().__init__(f"Costboard is still working on {what}. Ask again when that is done.")
         self.what = what
 
 

@@ -116,8 +116,9 @@ def change(
 
 
 def save(
-    reader: ReportReader, name: str, parameters: Parameters, shared: bool = False, replace: bool = False
+    reader: ReportReader, name: str, parameters: Parameters, shared: bool | None = None, replace: bool = False
 ) -> SavedReport:
+    """Without `shared`, a new report is private and one that is replaced stays as it was."""
     if reader.user_id is None:
         raise UserError("Only a user who has signed in can save a report.")
     own = SavedReport.objects.filter(owner=reader.user_id)

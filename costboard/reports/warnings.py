@@ -10,7 +10,7 @@ from clusters.history import control_plane, duplicate_clusters, missing_kinds
 from clusters.models import Cluster
 from costboard.base.clock import MINUTE, duration_text, minute_text, now_s
 from costboard.base.warnings import AdminFix, CostWarning, WarningCode
-from costboard.base.words import count, listing
+from costboard.base.words import listing
 from costboard.ledger.calc.columns import WarningTally
 from costboard.ledger.models import RUN_RATE, Period
 from costboard.ledger.payers import Payer
@@ -161,8 +161,8 @@ def window_warnings(
         found.append(CostWarning(WarningCode.UNKNOWN_TIER, text, _STATE_TIER))
     if window.warning:
         found.append(CostWarning(WarningCode.WINDOW_WIDENED, window.warning))
-    if hours := unbuilt_hours(covered, window):
-        text = f"The ledger is still working on {count(hours, 'cluster-hour')} of this window, so totals will change."
+    if unbuilt_hours(covered, window):
+        text = "Costboard is still working on some of this window, so totals will change."
         found.insert(0, CostWarning(WarningCode.STILL_BUILDING, text))
     if any(cluster.demo for cluster in touched):
         found.append(CostWarning(WarningCode.DEMO_DATA, "These figures include demo data, which is made up."))

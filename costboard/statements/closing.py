@@ -36,6 +36,7 @@ from costboard.reports.trend import trend
 from costboard.reports.warnings import window_warnings
 from costboard.reports.window import Window
 from costboard.statements import rounding
+from costboard.statements.inputs import MonthInputs, causes, inputs_of
 from costboard.statements.models import Closing, ReviewedDraft
 from costboard.statements.month import (
     Amount,
@@ -282,6 +283,19 @@ class StatementMonths:
                 found += rounding.adjustments(month_s, spent, charged[month_s])
         return found
 
+    def _inputs(self, month_s: int) -> MonthInputs:
+        terms = self.closed.get(max(month_s, self.months[0]))
+        return inputs_of(month_query(month_s, terms.policy if terms else self.policy, self.clusters))
+
+    def _causes(self, adjustments: list[PartyCharge]) -> dict[int, str]:
+        """What has changed since the latest closing, which settled all that had changed before."""
+        text = Closing.objects.values_list("inputs", flat=True).get(month_s=max(self.closed)) if adjustments else "{}"
+        if not (then := msgspec.json.decode(text, type=dict[int, MonthInputs])):  # an earlier release noted nothing
+            return {}
+        months_s = {charge.month_s for charge in adjustments}
+        found = {month_s: listing(list(causes(then.get(month_s), self._inputs(month_s))), 6) for month_s in months_s}
+        return {month_s: f"After closing, {clauses}." for month_s, clauses in found.items() if clauses}
+
     def _cost_centres(self, adjustments: list[PartyCharge]) -> dict[str, str]:
         """A team that has been deleted, or split off again, is adjusted on the cost centre that was charged."""
         centres = cost_centres()
@@ -315,7 +329,8 @@ class StatementMonths:
         if store.version() != version:
             raise NotBuiltError(month_name(month_s))
         frozen = self._frozen_warnings(adjustments) if self._adjusts(month_s) else []
-        return replace(month, adjustment_warnings=frozen, warnings=frozen + month.warnings)
+        why = self._causes(adjustments)
+        return replace(month, adjustment_warnings=frozen, warnings=frozen + month.warnings, adjustment_causes=why)
 
     def month(self, month_s: int, viewer: Viewer) -> Month:
         """A closed month always answers. Another raises `NotBuiltError` rather than be half-built."""
@@ -334,7 +349,8 @@ class StatementMonths:
         clusters = sorted({line.cluster for statement in own for line in statement.lines})
         told = dict.fromkeys(warning for name in clusters for warning in month.cluster_warnings.get(name, ()))
         warnings = [*month.adjustment_warnings, *told]
-        return Month(month_s, month.policy, own, warnings, closed_s=month.closed_s, as_of_s=month.as_of_s)
+        theirs = Month(month_s, month.policy, own, warnings, closed_s=month.closed_s, as_of_s=month.as_of_s)
+        return replace(theirs, adjustment_causes=month.adjustment_causes)
 
     def obstacle(self, month_s: int) -> str | None:
         """Why the month cannot be closed now."""
@@ -348,7 +364,7 @@ class StatementMonths:
         if month_s != self.next_s:
             return f"Months are closed in order, and {month_name(self.next_s)} is next."
         if self._backlog(0, month_start(month_s, 1)):
-            return f"The ledger is still working on {name} or earlier. Close it when that is done."
+            return f"Costboard is still working on {name} or earlier. Close it when that is done."
         return None
 
     def note_review(self, draft: Month, by: str = "") -> None:
@@ -371,6 +387,7 @@ class StatementMonths:
         if (reason := reason_to_confirm(month)) and not confirmed:
             raise UnconfirmedError(reason, "confirm")
         charges, whole = (msgspec.json.encode(part).decode() for part in (month.charges(), month))
+        inputs = {one_s: self._inputs(one_s) for one_s in _months(min(self._first_s, self.months[0]), month_s)}
         try:
             with transaction.atomic():
                 Closing.objects.create(
@@ -379,6 +396,7 @@ class StatementMonths:
                     charges=charges,
                     month=whole,
                     aliases=self.rules.aliases,
+                    inputs=msgspec.json.encode(inputs).decode(),
                     frozen_days=self._frozen_days(month_start(month_s, 1)),
                 )
         except IntegrityError:

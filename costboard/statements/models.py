@@ -18,6 +18,7 @@ class Closing(models.Model):
     month = models.TextField()  # a `Month` as JSON
     aliases = models.JSONField(default=list)  # as they were then, so that a later merge changes nobody's share
     frozen_days = models.JSONField(default=list)  # of closed months, that had by then missed a change
+    inputs = models.TextField(default="{}")  # `MonthInputs` of this month and the earlier ones, by month, as JSON
 
 
 class ReviewedDraft(models.Model):

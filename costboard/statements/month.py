@@ -16,7 +16,7 @@ from costboard.reports.wording import APART, billed_fraction, billed_text
 from costboard.teams.ownership import Ownership
 
 _COMMAND = re.compile(r"(?<=\.) (?=[^.]*`(?:costboard |--region))")  # before a sentence that has one
-COLUMNS = {"workloads": "Workloads", "idle": "Idle", "shared_costs": "Shared costs", "overhead": "Overhead"}
+COLUMNS = {"workloads": "Workloads", "idle": "Idle", "shared_costs": "Shared namespaces", "overhead": "Overhead"}
 
 
 def month_name(month_s: int) -> str:
@@ -178,6 +178,13 @@ class Month(_Sums):
     as_of_s: int | None = None  # where a running month is cut short, because later hours are still being built
     unpriced_fraction: float = 0  # of the pods' time or of the nodes', whichever is more
     adjustment_warnings: list[CostWarning] = field(default_factory=list)  # those of `warnings` that members get too
+    adjustment_causes: dict[int, str] = field(default_factory=dict)  # by the month that is adjusted, where known
+
+    @property
+    def causes(self) -> dict[int, str]:
+        """For each earlier month that is adjusted, what caused that."""
+        months_s = sorted({charge.month_s for charge in self.adjustments})
+        return {month_s: self.adjustment_causes.get(month_s, "It changed after closing.") for month_s in months_s}
 
     @property
     def digest(self) -> str:

@@ -98,6 +98,11 @@ class MonthStatusJson(TypedDict):
     status: Annotated[str, one_of(("closed", "open", "running")), doc("`running` has not ended yet.")]
 
 
+class AdjustmentCauseJson(TypedDict):
+    month: _MonthName
+    cause: Annotated[str, example("After closing, prices changed.")]
+
+
 class MonthTotalsJson(MonthStatusJson, _Due, BilledFractionJson, WarningsJson):
     closed_at: Annotated[Time | None, From("closed_s")]
     closed_by: Annotated[str | None, example("admin")]
@@ -107,6 +112,7 @@ class MonthTotalsJson(MonthStatusJson, _Due, BilledFractionJson, WarningsJson):
     policy: Annotated[CostOptionsJson, WrittenBy(options_json)]
     total: Annotated[Money, From("total.exact")]
     estimated: _Estimated
+    adjustment_causes: Annotated[list[AdjustmentCauseJson], doc("For each earlier month that is adjusted.")]
 
 
 class MonthJson(MonthTotalsJson):
@@ -154,7 +160,9 @@ def heading_json(months: StatementMonths, month: Month, audience: Audience = Aud
     status = "closed" if month.closed_s else months.status(month.start_s)
     warnings = warnings_json(month.warnings, audience)
     billed = billed_json(month.billed_fraction)
-    return serialize(MonthTotalsJson, month, month=month_text(month.start_s), status=status, **billed, **warnings)
+    causes = [{"month": month_text(month_s), "cause": cause} for month_s, cause in month.causes.items()]
+    given = {"month": month_text(month.start_s), "status": status, "adjustment_causes": causes}
+    return serialize(MonthTotalsJson, month, **given, **billed, **warnings)
 
 
 def month_json(months: StatementMonths, month: Month, by: str) -> MonthJson:

@@ -77,7 +77,10 @@ def step_labels(window: Window, step: str) -> list[str]:
     return [to_datetime(start_s).strftime(_STEP_FORMATS[step] + year) for start_s, _ in window.steps(step)]
 
 
-def stacked_bars(stack: Sequence[ChartSeries], window: Window, step: str, covered: Coverage) -> Chart:
+def stacked_bars(
+    stack: Sequence[ChartSeries], window: Window, step: str, covered: Coverage, links: Sequence[str] = ()
+) -> Chart:
+    """`links` are where a click on each bar leads."""
     steps = list(window.steps(step))
     labels = step_labels(window, step)
     totals = sum((Counter(series.nano) for series in stack), Counter[int]())
@@ -114,4 +117,7 @@ def stacked_bars(stack: Sequence[ChartSeries], window: Window, step: str, covere
         ]
         layout["margin"] = {"t": 22}
         note = f"Beyond the bill, costs are estimated. {note}".strip()
-    return Chart({"data": bars, "layout": layout}, [(series.name, series.colour) for series in stack], note)
+    figure: dict[str, Any] = {"data": bars, "layout": layout}
+    if links:
+        figure["links"], note = links, f"Click a bar to see that {step}. {note}".strip()
+    return Chart(figure, [(series.name, series.colour) for series in stack], note)

@@ -1,18 +1,17 @@
 """What the frame of every page needs: the navigation, and the progress of long background work."""
 
-from functools import cache
 from typing import NamedTuple
 
 from django.conf import settings
 from django.http import HttpRequest, JsonResponse
-from django.urls import resolve, reverse
 
 from clusters.models import Cluster
 from costboard.demo import loading
 from costboard.jobs.models import Job, JobKind
 from costboard.ledger import periods
-from costboard.teams.access import Role, Viewer, may_use
+from costboard.teams.access import Role
 from costboard.web.guards import route, viewer
+from costboard.web.navigation import menu
 
 
 class Work(NamedTuple):
@@ -46,58 +45,13 @@ def progress(request: HttpRequest) -> JsonResponse:
     return JsonResponse(work._asdict() if work else {"stage": ""})
 
 
-# Under each heading, the links' routes and texts. A page is under the longest route that its own begins with.
-NAVIGATION = {
-    "Costs": {
-        "overview": "Overview",
-        "teams": "Teams",
-        "workloads": "Workloads",
-        "clusters": "Clusters",
-        "explorer": "Explorer",
-        "changes": "Why it changed",
-        "findings": "Findings",
-    },
-    "Fargate or EC2": {"compare": "Compare", "estimate": "Estimate", "calculator": "Calculator"},
-    "Buying": {"commitments": "Commitments", "spot": "Spot or commitment", "instances": "Instances"},
-    "Keeping track": {
-        "bill": "Bill",
-        "statements": "Statements",
-        "budgets": "Budgets",
-        "alerts": "Alerts",
-        "mail": "Mail",
-    },
-    "Set-up": {
-        "status": "Status",
-        "teams.rules": "Team rules",
-        "people": "People",
-        "tokens": "Tokens",
-        "audit": "Audit log",
-        "api:docs": "API",
-    },
-}
-
-
-@cache
-def _links(role: Role) -> list[tuple[str, list[tuple[str, str, str]]]]:
-    """The headings, with the text, route and address of each link that the role may follow."""
-    routes = (name for links in NAVIGATION.values() for name in links)
-    allowed = {name for name in routes if may_use(Viewer(role), resolve(reverse(name)).func)}
-    groups = {
-        heading: [(text, name, reverse(name)) for name, text in links.items() if name in allowed]
-        for heading, links in NAVIGATION.items()
-    }
-    return [(heading, links) for heading, links in groups.items() if links]
-
-
 def site(request: HttpRequest) -> dict[str, object]:
     if not (hasattr(request, "user") and request.user.is_authenticated):
         return {}
-    seeing, current = viewer(request), request.resolver_match.view_name if request.resolver_match else ""
-    above = [route for links in NAVIGATION.values() for route in links if f"{current}.".startswith(f"{route}.")]
+    seeing = viewer(request)
     return {
         "viewer": seeing,
-        "navigation": _links(seeing.role),
-        "section": max(above, key=len, default=""),
+        "menu": menu(request, seeing.role),
         "has_demo": loading.exists(),
         "demo_only": settings.DEMO,
         "work": work_in_progress(),

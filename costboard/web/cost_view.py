@@ -1,16 +1,17 @@
 """The parts that every cost page is made of: controls, figures, a trend and a table."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 
-from costboard.base.clock import HOURS_PER_MONTH
+from costboard.base.clock import DAY, HOURS_PER_MONTH, day_text, rfc3339
 from costboard.base.parameters import choice
 from costboard.ledger.calc.columns import RowType
 from costboard.ledger.calc.spans import STEPS
@@ -25,20 +26,22 @@ from costboard.reports.saved import SORT_COLUMNS
 from costboard.reports.trend import rest, trend
 from costboard.reports.window import end_after
 from costboard.teams.ownership import Effect
-from costboard.web import charts, group_names
+from costboard.web import charts, folding, group_names
 from costboard.web.downloads import csv_response
 from costboard.web.guards import viewer
+from costboard.web.navigation import DATES
 
 WINDOWS = (("24h", "24 hours"), ("7d", "7 days"), ("30d", "30 days"), ("90d", "90 days"))
 MONTHS = (("month", "This month"), ("last-month", "Last month"))
 TOP = 10
 MOST_STEPS = 800
 _PAGE_OPTIONS = ("step", "sort", "page", "q", "format", "through", "hour", "nodes", "volumes", "balancers")
+IDLE_CHOICES = ((SEPARATE, "Separate"), (BY_NODE, "Spread over each node's pods"), (BY_CLUSTER, "Spread over teams"))
 SPREADS = ((SEPARATE, "Separate"), ("even", "Spread evenly"), ("cost", "Spread by cost"))
 PARTS = {  # the columns that a row's spend can be split into: a heading, and what it means
-    "own": ("Own cost", "What its own pods held on nodes, and its Fargate pods, volumes and load balancers"),
+    "own": ("Workloads", "What its own pods held on nodes, and its Fargate pods, volumes and load balancers"),
     "idle": ("Idle", "Node capacity that no pod held"),
-    "shared": ("Shared", "Its part of the shared namespaces"),
+    "shared": ("Shared namespaces", "Its part of the namespaces that all teams use"),
     "overhead": ("Overhead", "Control planes, released volumes, unused commitment, and billed data transfer"),
 }
 
@@ -94,6 +97,8 @@ class CostView:
     """A report as the address asks for it. `by` offers groupings, the first being the default."""
 
     page_options: Sequence[str] = _PAGE_OPTIONS  # parameters that are the page's own, and no part of the query
+    rows_per_page = 50
+    default_sort = "-spent"
 
     def __init__(self, request: HttpRequest, by: Sequence[str], **fixed: list[str]) -> None:
         self.request, self.groupings = request, [(name, group_names.title(name)) for name in by]
@@ -105,7 +110,7 @@ class CostView:
         ]
         self.report = report(self.query)
         self.search = request.GET.get("q", "").strip()
-        self.sort = request.GET.get("sort") or "-spent"
+        self.sort = request.GET.get("sort") or self.default_sort
         self._order = choice("sort", self.sort.removeprefix("-"), SORT_COLUMNS)
 
     def narrowed(self, query: Query) -> Query:
@@ -119,7 +124,7 @@ class CostView:
     def render(self, template: str, **context: Any) -> HttpResponse:
         if self.request.GET.get("format") == "csv":
             require_built(self.report.coverage, self.query.window)
-            shown = replace(self.report, rows=self.rows)
+            shown = replace(self.report, rows=self._arranged(self.report.rows))
             return csv_response("costs", columns(shown), report_json(shown)["rows"])
         return render(self.request, template, {"view": self, "report": self.report, **context})
 
@@ -135,11 +140,31 @@ class CostView:
     def spreads(self) -> list[tuple[str, str, str, Sequence[tuple[str, str]]]]:
         """Each thing that can be spread over the teams: its parameter, its label, what is chosen and the choices."""
         chosen = (("shared", "Shared namespaces", self.query.shared), ("overhead", "Overhead", self.query.overhead))
-        return [(*one, SPREADS) for one in chosen]
+        return [("idle", "Idle", self.query.idle, IDLE_CHOICES), *((*one, SPREADS) for one in chosen)]
 
     @property
-    def spreads_pools(self) -> bool:
-        return (self.query.shared, self.query.overhead) != (SEPARATE, SEPARATE)
+    def has_dates(self) -> bool:
+        return any(map(self.request.GET.get, DATES))
+
+    @cached_property
+    def has_only_run_rate(self) -> bool:
+        """No time has passed since the first snapshot, so there is no spend to speak of."""
+        watched = self.report.coverage.watched
+        return bool(watched) and not self.report.total and all(one.first_s == one.latest_s for one in watched)
+
+    @property
+    def is_new(self) -> bool:
+        """Less than a day is known, and no dates are asked for. The run rate then says more than the spend."""
+        watched = self.report.coverage.watched
+        is_short = all(one.known_s(0, one.latest_s) < DAY for one in watched)
+        return bool(watched) and is_short and (self.has_only_run_rate or not self.has_dates)
+
+    @property
+    def changes_address(self) -> str:
+        """Of "Why it changed" for this view, unless it has a filter that that page refuses."""
+        if self.query.detail_filters:
+            return ""
+        return group_names.address("changes", self.request.GET, self.query.filters)
 
     @property
     def unspread(self) -> QueryDict:
@@ -161,11 +186,13 @@ class CostView:
 
     @cached_property
     def parts(self) -> dict[str, tuple[str, str]]:
-        """Those of `PARTS` that the table shows: none, until something is shared."""
+        """Those of `PARTS` that the table shows: none, until something is spread or folded in."""
+        if self.has_only_run_rate:
+            return {}
         on = [part for part in ("idle", "shared", "overhead") if getattr(self.query, part) != SEPARATE]
         if self.misses_spread:
             on = ["idle"] if self.query.idle == BY_NODE else []
-        if on and not self.query.owned_only:  # the rows of idle and overhead need a column too
+        if (on or self._members) and not self.query.owned_only:  # the rows of idle and overhead need a column too
             on += [part for part in ("idle", "overhead") if self._of_type(part)]
         return {part: texts for part, texts in PARTS.items() if on and part in ("own", *on)}
 
@@ -228,7 +255,7 @@ class CostView:
         total, rate, idle_total = _spent(rows), _rate(rows), _spent(idle)
         return {
             "spent": total,
-            "waiting": not total and unbuilt_hours(self.report.coverage, self.query.window),
+            "waiting": not (total or self.has_only_run_rate) and unbuilt_hours(self.report.coverage, self.query.window),
             "change": self.comparison and self.comparison.total(),
             "run_rate": rate,
             "allocated_rate": _rate(allocated),
@@ -252,34 +279,88 @@ class CostView:
         return not any(row.spent.unpriced_seconds or row.hourly.unpriced_seconds for row in self.report.rows)
 
     @cached_property
+    def _members(self) -> dict[Group, list[ReportRow]]:
+        """The report's rows behind each of the table's, where those differ."""
+        return folding.members(self.report.rows) if folding.applies(self.query) else {}
+
+    @cached_property
+    def _table_rows(self) -> list[ReportRow]:
+        return folding.folded(self._members) if self._members else self.report.rows
+
+    @cached_property
+    def _top(self) -> list[ReportRow]:
+        return list(islice((row for row in self._table_rows if row.type == RowType.ALLOCATED), TOP))
+
+    @cached_property
     def _colours(self) -> dict[Group, str]:
-        top = {str(row.group.values): row.group for row in self._of_type(RowType.ALLOCATED)[:TOP]}
+        top = {str(row.group.values): row.group for row in self._top}
         return {top[name]: colour for name, colour in charts.colours(top).items()}
 
     def _colour(self, group: Group) -> str:
         shared: dict[str, str] = {RowType.IDLE: charts.IDLE_COLOUR, RowType.OVERHEAD: charts.OVERHEAD_COLOUR}
         return self._colours.get(group) or shared.get(group.type, charts.OTHER_COLOUR)
 
+    def _series_of(self) -> dict[Group, Group]:
+        """The groups that the chart must tell apart, each with the series that it is drawn in."""
+        if not self._members:
+            return {group: group for group in self._colours}
+        return {
+            row.group: whole if whole in self._colours else rest(whole.type)
+            for whole, rows in self._members.items()
+            if whole in self._colours or whole.type != RowType.ALLOCATED
+            for row in rows
+        }
+
+    def _step_addresses(self) -> list[str]:
+        """This page for the time of each bar, with all else kept."""
+        window, asked = self.query.window, self.request.GET.copy()
+        spans = [window.clip(*span) for span in window.steps(self.step)]
+        if len(spans) < 2:
+            return []
+        for name in (*DATES, "step", "page"):
+            asked.pop(name, None)
+        kept = asked.urlencode()
+        times = ([rfc3339(at_s) if at_s % DAY else day_text(at_s) for at_s in span] for span in spans)
+        return [f"?start={start}&end={end}&{kept}".removesuffix("&") for start, end in times]
+
     @cached_property
     def chart(self) -> charts.Chart | None:
         if not self._totals[0]:
             return None
-        over_time = trend(self.query, self.step, apart=self._colours)
-        texts = group_names.labels(self._of_type(RowType.ALLOCATED)[:TOP])
+        series_of, series = self._series_of(), defaultdict[Group, Counter[int]](Counter)
+        over_time = trend(self.query, self.step, apart=series_of)
+        for group in over_time.amounts:
+            others = rest(RowType.ALLOCATED) if self._members else group
+            series[series_of.get(group, others)].update(over_time.by_start(group))
+        texts = group_names.labels(self._top)
         texts |= {rest(RowType.ALLOCATED): "Other", rest(RowType.OVERHEAD): "Overhead", rest(RowType.IDLE): "Idle"}
-        stack = [charts.ChartSeries(text, self._colour(g), over_time.by_start(g)) for g, text in texts.items()]
-        return charts.stacked_bars([s for s in stack if s.nano], self.query.window, self.step, self.report.coverage)
+        stack = [charts.ChartSeries(text, self._colour(g), series[g]) for g, text in texts.items() if g in series]
+        return charts.stacked_bars(stack, self.query.window, self.step, self.report.coverage, self._step_addresses())
+
+    @cached_property
+    def _changes(self) -> dict[Group, CostChange]:
+        by_group = self.comparison.by_group if self.comparison else {}
+        if not self._members:
+            return by_group
+        found: dict[Group, CostChange] = {}
+        for group, change in by_group.items():
+            now, before = found.get(whole := folding.whole(group), (0, 0))
+            found[whole] = CostChange(now + change.now, before + change.before)
+        return found
 
     def _change(self, row: ReportRow) -> CostChange | None:
-        return self.comparison.by_group.get(row.group) if self.comparison else None
+        return self._changes.get(row.group)
 
     def _part(self, row: ReportRow, part: str) -> int:
-        return part_of(row, part, self.query.shares_idle)
+        return sum(part_of(one, part, self.query.shares_idle) for one in self._members.get(row.group, [row]))
 
     @cached_property
     def rows(self) -> list[ReportRow]:
+        return self._arranged(self._table_rows)
+
+    def _arranged(self, rows: list[ReportRow]) -> list[ReportRow]:
         """Those that match the search, in the order of the table."""
-        rows, wanted = self.report.rows, self.search.casefold()
+        wanted = self.search.casefold()
         if wanted:
             rows = [row for row in rows if wanted in " ".join(group_names.name_of(row)).casefold()]
         if self.sort == "-spent":
@@ -306,7 +387,7 @@ class CostView:
     @cached_property
     def page(self) -> Page[CostTableRow]:
         """Only its own rows are named and worked out."""
-        page: Page[Any] = Paginator(self.rows, 50).get_page(self.request.GET.get("page"))
+        page: Page[Any] = Paginator(self.rows, self.rows_per_page).get_page(self.request.GET.get("page"))
         page.object_list = list(map(self._entry, page.object_list))
         return page
 

@@ -58,7 +58,7 @@ def name_of(row: ReportRow) -> Name:
         text, meaning = _UNOWNED[row.group.apart or row.type]
         return Name(text, " · ".join(known) or meaning)
     if _is_share(row):
-        return Name("Share of shared costs", " · ".join(known))
+        return Name("Costs spread over teams", " · ".join(known))
     finest = next((field for field in ("container", "pod", "name", "node") if field in fields), next(iter(fields), ""))
     others = " · ".join(reversed([value for field, value in fields.items() if value and field != finest]))
     if finest in (*OF_RUNS, "name") and (name := fields[finest]):
@@ -115,7 +115,7 @@ def link_of(row: ReportRow, asked: QueryDict, filters: Filters, sees_all: bool) 
     if row.fields.get("cluster") == SERVICES:
         return address("workloads", asked, {**filters, **own})
     if sees_all and row.fields.get("node") not in (None, NOT_KEPT) and set(own) <= {"cluster", "node"}:
-        return address("nodes.one", asked, own)
+        return address("clusters.node", asked, own)
     if row.type != RowType.ALLOCATED or (sees_all and set(own) == {"cluster"}):
         cluster = row.fields.get("cluster")
         return address("clusters.one", asked, None, cluster) if cluster else address("clusters", asked)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import DisallowedHost
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 from django.urls import is_valid_path
@@ -17,6 +17,7 @@ from django.utils.deprecation import MiddlewareMixin
 from django.utils.encoding import escape_uri_path
 from rest_framework.views import APIView
 
+from costboard.base.clock import parse_time
 from costboard.base.errors import UserError
 from costboard.base.hosts import is_loopback
 from costboard.reports.readiness import NotBuiltError
@@ -98,8 +99,23 @@ class BodyLimit(MiddlewareMixin):
         return render(request, "problem.html", {"title": "That is too large", "text": text}, status=413)
 
 
+_DATE_PAIRS = [(f"{of}start", f"{of}{last}") for of in ("", "earlier_") for last in ("through", "end")]
+
+
 class UserErrorPages(MiddlewareMixin):
     """A `UserError` that no form caught, such as a bad window in the address, becomes a page that tells it."""
+
+    def process_view(self, request: HttpRequest, view: object, *_: object) -> HttpResponse | None:
+        """On a page, two dates in the wrong order mean the time between them."""
+        if request.method != "GET" or not view.__module__.startswith("costboard.web.pages."):
+            return None
+        for first, last in _DATE_PAIRS:
+            with suppress(UserError, KeyError):
+                if parse_time(request.GET[first]) > parse_time(request.GET[last]):
+                    asked = request.GET.copy()
+                    asked[first], asked[last] = asked[last], asked[first]
+                    return HttpResponseRedirect(f"{escape_uri_path(request.path)}?{asked.urlencode()}")
+        return None
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, NotBuiltError):

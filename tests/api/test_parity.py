@@ -10,10 +10,11 @@ from tests.support.needs import ROOT
 RULE, REPORT = "teams/rules/{rule_id}/", "saved-reports/{report_id}/"
 BILLED, DISMISSAL = "statements/{month}/bills/{cluster}/", "findings/{finding}/dismissal/"
 SUBSCRIPTION, COMMITMENT = "subscriptions/{subscription_id}/", "commitments/{commitment_id}/"
+WEBHOOK = "webhooks/{webhook_id}/"
 SIGNING_IN = {"setup", "sign-in", "sign-out", "sign-in.recovery", "password"}
 # Each page that takes a form, with the API's routes for what it can do.
 COUNTERPARTS = {
-    "alerts.webhook": "DELETE webhooks/{webhook_id}/, POST webhooks/{webhook_id}/test/",
+    "alerts.webhook": f"PATCH {WEBHOOK}, DELETE {WEBHOOK}, POST {WEBHOOK}test/",
     "alerts.webhooks": "POST webhooks/",
     "bill.matching": "POST bill-rules/, DELETE bill-rules/{bill_rule_id}/, POST ec2-roles/, DELETE ec2-roles/",
     "bill.setup": "POST bills/, POST bill-exports/, DELETE bill-exports/, POST bill-exports/sync/",
@@ -68,7 +69,7 @@ COUNTERPARTS = {
     "tokens": "POST tokens/",
     "tokens.revoke": "DELETE tokens/{token_id}/",
 }
-BUTTONS = 65
+BUTTONS = 66
 
 
 def takes_a_form(function, seen=()):

@@ -31,7 +31,7 @@ BOOKKEEPING = {
     "pricing.StoredCommitment": "demo measured_shares",
     "reports.SavedReport": "one_offs_from_s",
     "sso.Identity": "confirmed_s domain refresh_token",
-    "statements.Closing": "aliases charges frozen_days month",
+    "statements.Closing": "aliases charges frozen_days inputs month",
     "teams.StoredRule": "one_offs_from_s",
     "teams.Token": "created_s digest form_id used_s user",
 }

@@ -245,7 +245,9 @@ def test_a_webhook_is_adopted_rotated_and_kept_without_its_url_being_shown(apply
     assert ("url: " in rotated, "s3cr3t" in rotated) == (True, False)
     monkeypatch.delenv("RED_HOOK")
     assert apply(text) == []
-    assert list(Webhook.objects.values_list("id", "url")) == [(made.id, HOOK + "2")]
+    named = "webhooks: [{url_from: RED_HOOK, name: Red}]"
+    assert (len(apply(named)), apply(named)) == (1, [])
+    assert list(Webhook.objects.values_list("id", "url", "name")) == [(made.id, HOOK + "2", "Red")]
 
 
 def test_a_report_without_an_owner_is_no_tokens_own(apply, admin_client):

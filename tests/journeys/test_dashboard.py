@@ -1,27 +1,50 @@
-"""The main journeys through the demo, in Chromium. Every page that they reach is checked with axe-core."""
+"""The main journeys through the demo, in Chromium. Every page is checked with axe-core."""
+
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from django.urls import resolve
 from playwright.sync_api import expect
 
 from tests.support.browser import PASSWORD, create_administrator, settled
 
+# Pages that no link on the demo's pages leads to.
+UNLINKED = ("/search/?q=ca", "/people/single-sign-on/", "/spot/karpenter/")
+
 
 class Visit:
     def __init__(self, page):
-        self.page, self.faults = page, {}
+        self.page, self.faults, self.checked = page, {}, set()
 
     def check(self):
-        self.page.wait_for_load_state()
         settled(self.page)
+        self.page.locator("[aria-busy=true]").first.wait_for(state="detached")
+        self.checked.add(resolve(urlsplit(self.page.url).path).view_name)
         for fault in Axe().run(self.page).response["violations"]:
-            if fault["impact"] in ("serious", "critical"):
-                self.faults[self.page.url, fault["id"]] = [found["html"][:150] for found in fault["nodes"][:3]]
+            self.faults[self.page.url, fault["id"]] = [found["html"][:150] for found in fault["nodes"][:3]]
+
+    def every_page(self, site):
+        """One address of each route that links lead to, in light and dark by turns, and then on a phone."""
+        waiting, seen = [f"{site}{path}" for path in ("/", *UNLINKED)], set()
+        for address in waiting:
+            route = resolve(urlsplit(address).path).view_name
+            if route in seen or "format=" in address or (route.startswith("api:") and route != "api:docs"):
+                continue
+            seen.add(route)
+            self.page.emulate_media(color_scheme=("light", "dark")[len(seen) % 2])
+            self.page.set_viewport_size({"width": 1360, "height": 900})
+            assert self.page.goto(address).ok, address
+            self.check()
+            links = self.page.locator("a[href]").evaluate_all("links => links.map(a => a.href)")
+            waiting += [link for link in links if isinstance(link, str) and link.startswith(site) and "#" not in link]
+            self.page.set_viewport_size({"width": 390, "height": 800})
+            self.page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth", timeout=10_000)
+        return seen
 
     def follow(self, text, within="main", heading=None):
         self.page.locator(within).get_by_role("link", name=text, exact=True).first.click()
         expect(self.page.get_by_role("heading", level=1)).to_contain_text(heading or text)
-        self.check()
 
 
 @pytest.fixture
@@ -30,22 +53,41 @@ def visit(page):
     assert visit.faults == {}
 
 
+def follow_the_spike(page):
+    """The demo's `image-resizer` ran away. Three clicks lead from the highest bar to its container."""
+    bars = page.locator(".plot .bars .trace").first.locator(".point")
+    bars.first.wait_for()
+    heights = page.evaluate("""() => {
+        const { data } = document.querySelector(".plot");
+        return data[0].y.map((_, day) => data.reduce((sum, series) => sum + series.y[day], 0));
+    }""")
+    box = bars.nth(heights.index(max(heights))).bounding_box()
+    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    page.wait_for_url("**/?start=*")
+    day = parse_qs(urlsplit(page.url).query)
+    page.locator("#changed .entries a").first.click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("image-resizer")
+    page.locator("[data-slot=containers] a").first.click()
+    expect(page.locator(".chips").last).to_contain_text("Container: ")
+    assert parse_qs(urlsplit(page.url).query).items() >= day.items()
+
+
 def test_an_administrator_and_a_team_lead_find_their_way(costboard, page, visit):
     with costboard.serving() as server:
         page.goto(server.setup_url)
         visit.check()
         create_administrator(page, server)
         visit.check()
-        costboard("demo", "load", "--days", "2")
+        costboard("demo", "load", "--days", "15")
         page.goto(f"{server.url}/compare/")
         settled(page)
         expect(page.locator("main")).to_contain_text("Mix of both")
+        page.goto(server.url)
+        follow_the_spike(page)
+        seen = visit.every_page(server.url)
+        print(sorted(seen))
 
-        for number, link in enumerate(page.locator(".side nav a").evaluate_all("links => links.map(a => a.href)")):
-            page.emulate_media(color_scheme=("light", "dark")[number % 2])
-            assert page.goto(link).ok, link
-            visit.check()
-
+        page.set_viewport_size({"width": 1360, "height": 900})
         page.goto(f"{server.url}/teams/")
         visit.follow("checkout")
         spent = page.locator(".figures strong").first.inner_text()
@@ -57,7 +99,6 @@ def test_an_administrator_and_a_team_lead_find_their_way(costboard, page, visit)
         page.locator("[name=password1]").fill(PASSWORD)
         page.locator("[name=password2]").fill(PASSWORD)
         page.get_by_label("checkout").check()
-        visit.check()
         page.get_by_role("button", name="Add user").click()
         page.get_by_role("button", name="Sign out").click()
         visit.check()
@@ -66,7 +107,8 @@ def test_an_administrator_and_a_team_lead_find_their_way(costboard, page, visit)
         page.get_by_role("button", name="Sign in").click()
 
         page.set_viewport_size({"width": 390, "height": 800})
-        visit.follow("Teams", within=".side", heading="eam")
+        visit.check()
+        visit.follow("Costs", within=".side", heading="Teams")
         expect(page.locator("main")).not_to_contain_text("storefront")
         visit.follow("checkout")
         assert page.locator(".figures strong").first.inner_text() == spent

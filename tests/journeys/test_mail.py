@@ -61,7 +61,6 @@ def test_a_scheduled_summary_arrives_with_the_figures_of_the_api(costboard, page
                 r"Content-Type: multipart/alternative; .*",
                 r"Auto-Submitted: auto-generated",
                 rf"List-Unsubscribe: +<{server.url}/unsubscribe/[\w.-]+/>",
-                r"List-Unsubscribe-Post: List-Unsubscribe=One-Click",
             ):
                 assert any(re.fullmatch(header, line) for line in head.split("\r\n")), head
             assert [row["name"] for row in now["rows"]] == ["storefront", "search"]

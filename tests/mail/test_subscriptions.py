@@ -134,6 +134,15 @@ def test_without_a_server_mail_is_kept_for_those_who_may_see_it(clock):
         assert client_of(user).get(path).status_code == 404
 
 
+@pytest.mark.parametrize(("scheme", "header"), [("https", "List-Unsubscribe=One-Click"), ("http", None)])
+def test_one_click_is_offered_only_with_https(smtp, clock, settings, scheme, header):
+    settings.PUBLIC_URL = f"{scheme}://costs.example.com"
+    daily(to="list@example.com")
+    clock.shift(HOUR)
+    scheduler.run(), outbox.run()
+    assert smtp.mails[0].message["List-Unsubscribe-Post"] == header
+
+
 def test_get_only_asks_and_one_post_with_no_cookie_unsubscribes(smtp, clock):
     mine, other = daily(to="list@example.com"), daily(team="web")
     clock.shift(HOUR)

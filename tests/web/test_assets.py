@@ -66,7 +66,7 @@ def test_a_workloads_page_works_out_its_volumes_and_its_part_of_a_load_balancer(
     assert "25 MiB/s $0.04 $0.00137" in shown
     assert "Application Load Balancer, shared by 2 $0.01125" in shown
     assert "shop/lost The volume of this claim was not in the snapshot" in shown
-    assert "× 730 hours $5.00" in page(admin_client, kind="PersistentVolumeClaim", name="spare")
+    assert "the run rate of $5.00 a month" in page(admin_client, kind="PersistentVolumeClaim", name="spare")
     assert "with no pod behind it $0.0225" in page(admin_client, kind="Service", name="door", hour="2026-09-01")
 
 

@@ -51,7 +51,7 @@ def test_a_workload_page_shows_its_share_of_the_node(admin_client):
     page = workload_page(admin_client)
     assert "CPU $0.36 1 vCPU ÷ 4 vCPU $0.09" in page
     assert "Memory $0.16 102.4 MiB ÷ 16 GiB $0.001" in page
-    assert "× 730 hours $66.43" in page
+    assert "the run rate of $66.43 a month" in page
 
 
 def test_a_workload_page_shows_its_fargate_size(admin_client):

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.django_db
 def test_all_teams_show_what_is_shared_in_columns_of_its_own(admin_client):
     an_hour_of_teams()
     page = read(admin_client, "/teams/")
-    assert "Team Own cost Idle Shared Overhead Spent" in page
+    assert "Team Workloads Idle Shared namespaces Overhead Spent" in page
     assert "Unassigned $0.18 – – – $0.18" in page
     assert "Total $0.30 $0.22 – $0.24 $0.76" in page
     add_rule("share", namespace="monitoring")
@@ -46,7 +46,7 @@ def test_rows_and_columns_add_up_to_the_same_total_under_every_sharing(admin_cli
 def test_other_tables_get_those_columns_only_when_something_is_shared(admin_client):
     an_hour_of_teams()
     assert "Namespace Share Spent" in read(admin_client, "/")
-    assert "Namespace Own cost Idle Overhead Spent" in read(admin_client, "/", overhead="even")
+    assert "Namespace Workloads Idle Overhead Spent" in read(admin_client, "/", overhead="even")
     assert "this narrower view leaves it out" in read(admin_client, "/workloads/", overhead="even", namespace="shop")
 
 
@@ -92,9 +92,9 @@ def test_a_team_s_volumes_are_told_apart_from_its_share_of_what_is_spread(admin_
     an_hour_of_teams(volume(), namespace(labels={"team": "red"}))
     page = read(admin_client, "/team/", name="red")
     assert "Volumes and load balancers 53% $0.10 EC2 on-demand 47% $0.09" in page
-    assert "Share of shared costs" not in page
+    assert "Costs spread over teams" not in page
     page = read(admin_client, "/team/", name="red", overhead="even")  # half of $0.24
-    assert "Share of shared costs 39% $0.12 Volumes and load balancers 32% $0.10 EC2 on-demand 29% $0.09" in page
+    assert "Costs spread over teams 39% $0.12 Volumes and load balancers 32% $0.10 EC2 on-demand 29% $0.09" in page
 
 
 def test_a_history_that_starts_late_in_the_month_is_not_passed_off_as_the_month(admin_client):

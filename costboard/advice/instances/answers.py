@@ -83,7 +83,7 @@ def _check_names(names: Collection[str], rates: InstanceRates) -> None:
     for name in names:
         if name not in rates.shapes and name not in rates.names:
             close = difflib.get_close_matches(name, rates.shapes, 1, 0.8)
-            hint = f"Did you mean {close[0]}?" if close else "If it is new, run `costboard prices sync`."
+            hint = f"Did you mean {close[0]}?" if close else "If it is new, sync prices."
             raise UserError(f"No instance type is known as {name}. {hint}", "instance_types")
 
 

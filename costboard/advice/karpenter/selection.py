@@ -279,7 +279,7 @@ def _offers(trial: Trial, rates: InstanceRates, bands: Mapping[str, int], os: st
 
 def _fit(name: str, shape: InstanceShape | None, tried: list[Trial]) -> FittingType:
     if shape is None:
-        unknown = "Its size is not known. `costboard prices sync` fetches it, given AWS credentials."
+        unknown = "Its size is not known. Syncing prices fetches it, given AWS credentials."
         return FittingType(name, None, [unknown])
     reasons = {trial.pool.name: trial.refused.get(name) or trial.obstacle for trial in tried}
     if not all(reasons.values()):

@@ -212,7 +212,7 @@ def _obstacle(offer: Commitment, sharing: Sharing, replay: "UsageReplay") -> str
     if not (offered := replay.claims[-1]):
         return (
             f"There is no advice, because no `{offer.purchase}` rate is known for what the clusters run. "
-            "Run `costboard commitments sync`, import the rates, or give a flat discount to assume."
+            "Sync the AWS account's commitments, import the rates, or give a flat discount to assume."
         )
     for held, claims in zip(replay.held, replay.claims, strict=False):
         reached = (key for key in offered if sharing.reaches(held.account, key.account, offer.start_s))

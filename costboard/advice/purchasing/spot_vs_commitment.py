@@ -306,7 +306,7 @@ class SpotAdvice(NamedTuple):
     @property
     def plan_sentence(self) -> str:
         if not self.plan:
-            return "No such rate is known. Run `costboard commitments sync`, or import one."
+            return "No such rate is known. Sync the AWS account's commitments, or import one."
         owed = f"A {purchase_text(self.benchmark)} costs {rate_text(self.plan.nano or 0)}, owed every hour of its term."
         if self.break_even_percent is None:
             return owed

@@ -203,33 +203,38 @@ class Webhooks(Kind[Webhook]):
     fields = {
         "url_from": text("The name of the environment variable that holds its URL."),
         "team": text("It hears what a member of this team would. Without one, it hears everything."),
+        "name": text("What pages call it, such as its channel."),
     }
     required = ("url_from",)
     key = ("url_from", "team")
 
     def stored(self) -> Iterator[Stored[Webhook]]:
         for one in Webhook.objects.order_by("id"):
-            entry = without_blanks(url_from=one.variable or SERVERS_PREFIX + _fingerprint(one.url), team=one.team)
+            variable = one.variable or SERVERS_PREFIX + _fingerprint(one.url)
+            entry = without_blanks(url_from=variable, team=one.team, name=one.name)
             yield Stored(str(one.id), entry, one, hints={"url": f"{one.shown} ({_fingerprint(one.url)})"})
 
     def parse(self, given: Entry) -> Entry:
         if not VARIABLE.fullmatch(given["url_from"]):
             raise UserError(f"Give the name of a variable, like {SERVERS_PREFIX}OPS, and not the URL.", "url_from")
-        return {"url_from": given["url_from"], **_subject(given)}
+        named = without_blanks(name=webhooks.parse_name(given.get("name", "")))
+        return {"url_from": given["url_from"], **_subject(given), **named}
 
     def is_current(self, item: Item[Webhook], run: Run) -> bool:
         """A URL that is stored need not be given again."""
-        return item.old is not None and run.secret(item.entry["url_from"]) in ("", item.old.row.url)
+        if item.old is None or item.old.row.name != item.entry.get("name", ""):
+            return False
+        return run.secret(item.entry["url_from"]) in ("", item.old.row.url)
 
     def save(self, entry: Entry, old: Stored[Webhook] | None, run: Run) -> None:
         variable = entry["url_from"]
-        if not (url := run.secret(variable)):
+        if not (url := run.secret(variable) or (old.row.url if old else "")):
             raise UserError(f"The variable {variable} is not set. It must hold the webhook's URL.", "url_from")
         run.check_team(entry.get("team", ""))
         with located(variable, "url_from"):
             url = webhooks.parse_url(url)
         webhook = old.row if old else webhooks.add(url, entry.get("team"))
-        Webhook.objects.filter(id=webhook.id).update(url=url, variable=variable)
+        Webhook.objects.filter(id=webhook.id).update(url=url, variable=variable, name=entry.get("name", ""))
 
     def remove(self, old: Stored[Webhook]) -> None:
         old.row.delete()

@@ -45,7 +45,7 @@ _MOST_CSV_BYTES = 5 * 2**20
 _OF_ONE_WORKLOAD = {Cause.ADDED: "New", Cause.REMOVED: "No longer runs", Cause.REASSIGNED: "Reassigned"}
 _UNFINISHED = CostWarning(
     WarningCode.STILL_BUILDING,
-    "Snapshots or the ledger had not caught up with this period when this was written, so totals may change.",
+    "Snapshots or costs had not caught up with this period when this was written, so totals may change.",
 )
 
 
@@ -222,7 +222,8 @@ class Summary:
         for mover in self._why.biggest(_MOVERS) if self._why else ():
             cause, subject = mover.main_cause, mover.subject
             evidence = wording.evidence(mover, cause, self.query.viewer)
-            reason = _OF_ONE_WORKLOAD.get(cause) or cause.clause(mover.causes.get(cause, 0)).capitalize()
+            clause = wording.clause(cause, mover.causes.get(cause, 0), [mover])
+            reason = _OF_ONE_WORKLOAD.get(cause) or clause.capitalize()
             detail = f"{reason}{f' ({evidence})' if evidence else ''}. {wording.place(subject)}"
             url = self._workload_url(subject[1:]) if mover.is_workload else ""
             yield SummaryRow(wording.title(subject), detail, wording.signed(mover.change), url)
@@ -235,7 +236,7 @@ def letter(summary: Summary, recipient: Recipient, reason: str, csv: bool = Fals
     too_large = len(table.encode()) > _MOST_CSV_BYTES
     context = {"summary": summary, "reason": reason, "no_csv": ""}
     if too_large or (csv and summary.unbuilt):
-        why_not = "was too large to attach" if too_large else "is left out, since the ledger was still working on it"
+        why_not = "was too large to attach" if too_large else "is left out, since its costs were still being worked out"
         context["no_csv"] = f"The CSV {why_not}: download it from the dashboard."
     written = write_letter("mail/summary", summary.subject, recipient, context)
     name = f"{slugify(summary.title)[:40] or 'costs'}-{day_text(result.query.window.start_s)}.csv"

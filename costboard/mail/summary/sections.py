@@ -92,7 +92,7 @@ def _ended(one: BudgetStatus) -> Iterator[OutlookLine]:
     notes = [f"Snapshots cover {seen:.0%} of it."] * (seen < WHOLE)
     notes += ["What is unpriced is left out."] * any(row.spent.unpriced_seconds for row in result.rows)
     notes += ["One-off runs may be missing."] if result.incomplete else []
-    notes += ["The ledger is still working on it."] * bool(unbuilt_hours(result.coverage, month))
+    notes += ["Its costs are still being worked out."] * bool(unbuilt_hours(result.coverage, month))
     total, budget = dollars_text(spent) + " or more" * bool(notes), dollars_text(one.budget.monthly_nano)
     text = f"{one.month_name} ended at {total}, against a budget of {budget}."
     if one.budget.workloads_only:

@@ -252,7 +252,7 @@ def frozen_warnings(clusters: Iterable[Cluster], window: Window) -> Iterator[Cos
 def warnings(payer: Payer, month: BillMonth) -> Iterator[CostWarning]:
     window, clusters = Window(month.month_s, month.until_s), list(payer.clusters_with_history())
     if backlog(clusters, window):
-        text = "The ledger is still matching this bill to the clusters, so amounts will move between rows."
+        text = "Costboard is still matching this bill to the clusters, so amounts will move between rows."
         yield CostWarning(WarningCode.STILL_BUILDING, text)
     if not all(one.has_resource_ids for one in month.deliveries):
         fix = AdminFix("have the export include resource ids", store.ADD_RESOURCE_IDS)

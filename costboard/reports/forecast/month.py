@@ -207,7 +207,7 @@ def _projected(evidence: _Evidence, at_s: int) -> Forecast:
     if unpriced:
         told.append(CostWarning(WarningCode.NO_PRICE, "What is unpriced is left out."))
     if unbuilt:
-        building = CostWarning(WarningCode.STILL_BUILDING, "The ledger is still working on the last weeks.")
+        building = CostWarning(WarningCode.STILL_BUILDING, "Costboard is still working on the last weeks.")
         return Forecast(month, spent or None, None, None, None, "", [building, *told])
     seen = not all(lagging or [one.latest_s < month.start_s for one in covered.watched])
     rest = sum(part.expected for part in parts)

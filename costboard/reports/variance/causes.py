@@ -88,10 +88,10 @@ class Cause(StrEnum):
     )
     SHARED = (
         "shared",
-        "Shared costs",
+        "Idle and overhead",
         "Idle, overhead, and shared namespaces where they are spread.",
-        "shared costs rose",
-        "shared costs fell",
+        "cost more",  # these follow the names of those that changed
+        "cost less",
     )
     SERVICES = (
         "services",

@@ -1,6 +1,7 @@
 """The answer in plain words, for pages, the API, the command and mail."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 
 from clusters.kube.quantity import cpu_text, memory_text
 from costboard.base.clock import HOUR
@@ -23,6 +24,33 @@ _TITLES = {
     SHARES[OVERHEAD_POOL]: "Share of overhead",
     SHARES[IDLE_POOL]: "Share of idle",
 }
+_POOLS = {  # what a subject's part of `Cause.SHARED` is, where it is not idle
+    RowType.OVERHEAD: "overhead",
+    SHARES[OVERHEAD_POOL]: "overhead",
+    UNUSED_COMMITMENT: "unused commitment",
+    SHARES[SHARED_POOL]: "shared namespaces",
+}
+
+
+def _pools(movers: Iterable[Mover], sign: int = 0) -> str:
+    """Those that did most under `Cause.SHARED`. With a sign, only the ones that went that way."""
+    amounts: Counter[str] = Counter()
+    for mover in movers:
+        amounts[_POOLS.get(mover.subject.type, "idle")] += mover.causes.get(Cause.SHARED, 0)
+    sizes = {pool: sign * amount if sign else abs(amount) for pool, amount in amounts.items()}
+    return listing(sorted(pool for pool, size in sizes.items() if 100 * size >= max(sizes.values())))
+
+
+def label(cause: Cause, movers: Iterable[Mover]) -> str:
+    """A cause's name, for these movers."""
+    return (cause == Cause.SHARED and _pools(movers).capitalize()) or cause.label
+
+
+def clause(cause: Cause, amount: int, movers: Iterable[Mover]) -> str:
+    """To follow "because"."""
+    if cause != Cause.SHARED:
+        return cause.clause(amount)
+    return f"{_pools(movers, 1 if amount > 0 else -1)} {cause.clause(amount)}"
 
 
 def signed(nano: int) -> str:
@@ -40,7 +68,7 @@ def place(subject: CostSubject) -> str:
 def _reasons(answer: Why) -> str:
     real = [(cause, amount) for cause, amount in answer.causes.items() if cause.is_real and answer.matters(amount)]
     real.sort(key=lambda pair: -abs(pair[1]))
-    clauses = {cause: f"{cause.clause(amount)} ({signed(amount)})" for cause, amount in real}
+    clauses = {cause: f"{clause(cause, amount, answer.movers)} ({signed(amount)})" for cause, amount in real}
     if not answer.matters(answer.change):
         return "cost did not change" + (f", though {listing([*clauses.values()][:2])}" if clauses else "")
     largest = [(cause, amount) for cause, amount in real if 4 * abs(amount) >= abs(answer.change)]

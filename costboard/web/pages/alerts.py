@@ -3,7 +3,7 @@
 from django import forms
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
 
 from costboard.alerts import webhooks
 from costboard.alerts.models import Alert, Webhook
@@ -12,11 +12,12 @@ from costboard.jobs.models import Job, JobKind
 from costboard.reports.rule_preview import team_names
 from costboard.teams.access import Role
 from costboard.teams.models import ownership
-from costboard.web.forms import errors_shown_on, posted, succeeded
+from costboard.web.forms import errors_as_messages, errors_shown_on, posted, succeeded
 from costboard.web.guards import action, route, viewer
 
 
 class WebhookForm(forms.Form):
+    name = forms.CharField(required=False, help_text="To tell it from the others, such as its channel.")
     # A password field is never filled in again, so the address does not come back in a page.
     url = forms.CharField(
         label="Address",
@@ -46,7 +47,7 @@ def all_webhooks(request: HttpRequest) -> HttpResponse:
     form.fields["team"].choices = [("", "Everything"), *teams]  # type: ignore[attr-defined]
     if form.is_valid():
         with errors_shown_on(form):
-            webhooks.add(form.cleaned_data["url"], form.cleaned_data["team"] or None)
+            webhooks.add(form.cleaned_data["url"], form.cleaned_data["team"] or None, form.cleaned_data["name"])
             return succeeded(request, "The webhook is added. Send it a test to be sure.", "alerts.webhooks")
     return render(request, "alerts/webhooks.html", {"form": form, "webhooks": Webhook.objects.order_by("id")})
 
@@ -57,5 +58,9 @@ def one_webhook(request: HttpRequest, webhook_id: int) -> HttpResponse:
     if "remove" in request.POST:
         webhook.delete()
         return succeeded(request, "The webhook is removed.", "alerts.webhooks")
+    if "name" in request.POST:
+        with errors_as_messages(request):
+            webhooks.rename(webhook, request.POST["name"])
+        return redirect("alerts.webhooks")
     webhooks.queue_test(webhook)
     return succeeded(request, "A test is on its way. Reload this page to see how it went.", "alerts.webhooks")

@@ -3,11 +3,13 @@
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
+from costboard.alerts.episodes import reaches_anyone
 from costboard.alerts.models import Alert
 from costboard.base.clock import DAY, ceil, now_s, to_datetime
 from costboard.base.money import decimal_text, dollars_text
@@ -64,7 +66,7 @@ def budget_card(one: BudgetStatus | None) -> dict[str, object]:
 
 
 class BudgetForm(forms.Form):
-    subject = forms.ChoiceField(label="For", help_text="A report must be shared. Its own window is ignored.")
+    subject = forms.ChoiceField(label="For", help_text="A report must be visible to others. Its own window is ignored.")
     monthly = forms.CharField(label="Dollars a month", widget=forms.TextInput({"inputmode": "decimal"}))
     thresholds = forms.CharField(
         label="Alert at",
@@ -74,7 +76,7 @@ class BudgetForm(forms.Form):
     workloads_only = forms.BooleanField(
         label="Count only the team's own workloads",
         required=False,
-        help_text="Otherwise it counts what the team's statement does, with any idle, shared costs and overhead.",
+        help_text="Otherwise it counts what the team's statement does, with any idle, overhead and shared namespaces.",
     )
 
 
@@ -115,6 +117,8 @@ def one_budget(request: HttpRequest, budget_id: int) -> HttpResponse:
     month |= options_json(one.query)
     context = {
         "alerts": alerts[:10],
+        "tells_nobody": not (one.budget.demo or reaches_anyone(one.budget.team, one.budget.report_id)),
+        "can_mail": bool(settings.EMAIL_URL),
         "costs_path": reverse("explorer", query=month),
         "gap": abs(one.budget.monthly_nano - (one.forecast.spent or 0)),
         "days_left": ceil(one.forecast.month.end_s - now_s(), DAY) // DAY,

@@ -30,12 +30,14 @@ class CauseMover(NamedTuple):
     place: str
     link: str
     cause: Cause
+    label: str
     evidence: str
     amount: int
 
 
 class CauseBar(NamedTuple):
     cause: Cause
+    label: str
     amount: int
     left: float  # fractions of the chart's width
     width: float
@@ -55,8 +57,8 @@ def named(request: HttpRequest, answer: Why, mover: Mover, cause: Cause, amount:
     if mover.is_workload:
         fields = {field: [value or ""] for field, value in subject._asdict().items() if field != "type"}
         link = group_names.address("workloads.one", request.GET, fields)
-    evidence = wording.evidence(mover, cause, viewer)
-    return CauseMover(mover, wording.title(subject), wording.place(subject), link, cause, evidence, amount)
+    told = wording.label(cause, [mover]), wording.evidence(mover, cause, viewer)
+    return CauseMover(mover, wording.title(subject), wording.place(subject), link, cause, *told, amount)
 
 
 def _waterfall(request: HttpRequest, answer: Why) -> Waterfall:
@@ -70,7 +72,8 @@ def _waterfall(request: HttpRequest, answer: Why) -> Waterfall:
             behind = [named(request, answer, mover, cause, mover.causes.get(cause, 0)) for mover in movers]
             place = (min(level, level + amount) - low) / span, abs(amount) / span
             rest = count - len(behind), amount - sum(each.amount for each in behind)
-            bars.append(CauseBar(cause, amount if answer.matters(amount) else 0, *place, behind, *rest))
+            label = wording.label(cause, answer.movers)
+            bars.append(CauseBar(cause, label, amount if answer.matters(amount) else 0, *place, behind, *rest))
     return Waterfall(-low / span, (levels[-1] - low) / span, bars)
 
 

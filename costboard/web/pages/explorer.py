@@ -102,7 +102,7 @@ def save(request: HttpRequest) -> HttpResponse:
     form, parameters = request.POST, with_basis(dict(request.GET.lists()), page_basis())
     with errors_as_messages(request):
         reader = saved.ReportReader.of(request.user)
-        report = saved.save(reader, form.get("name", ""), parameters, "shared" in form, "replace" in form)
+        report = saved.save(reader, form.get("name", ""), parameters, "shared" in form or None, "replace" in form)
         messages.success(request, f"Saved as “{report.name}”.")
     return redirect(_address(parameters))
 

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from django.db.models import F
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from clusters.models import Cluster
-from costboard.reports.costs import ReportRow, rows
-from costboard.reports.dimensions import WORKLOAD_FIELDS
+from costboard.reports.costs import rows
+from costboard.reports.dimensions import NOT_KEPT, WORKLOAD_FIELDS
 from costboard.reports.nodes import NodeLife, node_life
 from costboard.reports.query import BY_CLUSTER, SEPARATE, Query
 from costboard.reports.window import Window, as_kept
@@ -26,18 +27,15 @@ class NodeView(CostView):
         self._life = life
         super().__init__(request, ("pod", "workload", "team"), cluster=[cluster.name], node=[life.facts.name])
 
-    def _has_window(self) -> bool:
-        return any(map(self.request.GET.get, ("window", "start", "end", "through")))
-
     def narrowed(self, query: Query) -> Query:
-        return query if self._has_window() else replace(query, window=as_kept(Window(*self._life.hours)))
+        return query if self.has_dates else replace(query, window=as_kept(Window(*self._life.hours)))
 
     @property
     def presets(self) -> list[tuple[str, str, bool]]:
-        return [(value, text, chosen and self._has_window()) for value, text, chosen in super().presets]
+        return [(value, text, chosen and self.has_dates) for value, text, chosen in super().presets]
 
 
-@route("node/", "nodes.one")
+@route("node/", "clusters.node")
 def node(request: HttpRequest) -> HttpResponse:
     cluster = get_object_or_404(Cluster.objects.exclude(latest_s=None), name=request.GET.get("cluster", ""))
     if not (life := node_life(cluster, request.GET.get("node", ""))):
@@ -45,10 +43,17 @@ def node(request: HttpRequest) -> HttpResponse:
     return NodeView(request, cluster, life).render("clusters/node.html", cluster=cluster, life=life)
 
 
-def _listed(found: list[ReportRow]) -> dict[str, object]:
-    shown = [(group_names.name_of(row), row) for row in found[:_MOST_SHOWN]]
+def _listed(request: HttpRequest, query: Query, by: str, other: str) -> dict[str, object]:
+    """Each container leads to its pods, and each pod to its containers."""
+
+    def link(value: str | None) -> str:
+        filters = {**query.filters, by: [value or ""], "by": [other]}
+        return group_names.address("explorer", request.GET, filters) if value not in (None, NOT_KEPT) else ""
+
+    found = rows(replace(query, by=(by,)))
+    shown = [(group_names.name_of(row), link(row.fields[by]), row) for row in found[:_MOST_SHOWN]]
     rest = found[_MOST_SHOWN:]
-    return {"rows": shown, "more": len(rest), "rest": sum(row.spent.total for row in rest)}
+    return {"by": by, "rows": shown, "more": len(rest), "rest": sum(row.spent.total for row in rest)}
 
 
 @route("workload/pods/", "workloads.pods", Role.MEMBER)
@@ -58,5 +63,6 @@ def pods(request: HttpRequest) -> HttpResponse:
     query = replace(
         query, shared=SEPARATE, overhead=SEPARATE, idle=SEPARATE if query.idle == BY_CLUSTER else query.idle
     )
-    lists = [{"by": by, **_listed(rows(replace(query, by=(by,))))} for by in ("container", "pod")]
-    return render(request, "workloads/pods.html", {"lists": lists})
+    lists = [_listed(request, query, "container", "pod"), _listed(request, query, "pod", "container")]
+    has_spend = query.clusters().exclude(first_s=F("latest_s")).exists()
+    return render(request, "workloads/pods.html", {"lists": lists, "has_spend": has_spend})

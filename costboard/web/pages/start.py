@@ -1,30 +1,21 @@
-"""The overview, and the three ways in: connecting a cluster, uploading files, and the demo."""
+"""The three ways in: connecting a cluster, uploading files, and the demo."""
 
 from django import forms
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 
 from clusters.kube import documents
-from clusters.models import Cluster
+from clusters.models import Cluster, Snapshot
 from clusters.sources import kubectl_files, registration, rights
 from costboard.base.clock import DAY, day_text, now_s, parse_time
 from costboard.base.words import count
 from costboard.demo import loading
 from costboard.ledger.build import bring_up
 from costboard.teams.access import Role
-from costboard.web.context import has_costs
-from costboard.web.cost_view import CostView
 from costboard.web.forms import FilesField, contents, errors_shown_on, posted, succeeded
 from costboard.web.guards import action, route
-
-
-@route("", "overview", Role.MEMBER)
-def overview(request: HttpRequest) -> HttpResponse:
-    if not has_costs():
-        return render(request, "start/welcome.html", {"waiting": Cluster.objects.live().exists()})
-    view = CostView(request, ("namespace", "team", "workload", "cluster", "node-group", "capacity-type"))
-    return view.render("overview.html")
 
 
 class ConnectForm(forms.Form):
@@ -65,6 +56,14 @@ def connect(request: HttpRequest) -> HttpResponse:
     return render(request, "start/connect.html", {"form": form, "contexts": contexts, "rbac": rights.RBAC_YAML})
 
 
+def _after_upload(snapshot: Snapshot) -> str:
+    """The page that shows what was uploaded."""
+    if not Cluster.objects.exclude(id=snapshot.cluster_id).exists():
+        return reverse("overview")
+    asked = {"through": day_text(snapshot.at_s)} if snapshot.at_s < now_s() - DAY else {}
+    return reverse("clusters.one", args=[snapshot.cluster.name], query=asked | {"by": "workload"})
+
+
 @route("upload/", "clusters.upload", Role.ADMINISTRATOR)
 def upload(request: HttpRequest) -> HttpResponse:
     form = UploadForm(posted(request), request.FILES or None)
@@ -81,10 +80,7 @@ def upload(request: HttpRequest) -> HttpResponse:
             snapshot = kubectl_files.store(given["name"], seen, consent)
             bring_up(snapshot.cluster, since_s=snapshot.at_s - DAY)  # the worker does the rest of a long gap
             read = f"Read {count(len(seen.nodes), 'node')} and {count(len(seen.pods), 'pod')}."
-            response = succeeded(request, read, "clusters.one", snapshot.cluster.name, warnings=snapshot.notes)
-            if snapshot.at_s < now_s() - DAY:
-                response["Location"] += f"?through={day_text(snapshot.at_s)}"
-            return response
+            return succeeded(request, read, _after_upload(snapshot), warnings=snapshot.notes)
     form.hide_unasked()
     return render(request, "start/upload.html", {"form": form, "command": kubectl_files.WHOLE_LISTING})
 

@@ -59,7 +59,8 @@ def _context(months: StatementMonths, month: Month) -> dict[str, Any]:
         "status": months.status(month.start_s),
         "headings": COLUMNS.values(),
         "policy": policy_text(month.policy),
-        "adjusted_months": listing(map(month_name, sorted({charge.month_s for charge in month.adjustments})), 3),
+        "causes": [(month_name(month_s), cause) for month_s, cause in month.causes.items()],
+        "adjusted_months": listing(map(month_name, month.causes), 3),
     }
 
 
@@ -96,7 +97,7 @@ def _or_wait(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpReque
             month_s = (months := StatementMonths()).named(request.GET.get("month"))
             context = {"name": month_name(month_s), "key": month_text(month_s), "months": _months(months), "why": error}
             page = render_to_string("statements/waiting.html", context, request)
-            return HttpResponse(page, status=HTTPStatus.ACCEPTED, headers={"Refresh": "5"})
+            return HttpResponse(page, status=HTTPStatus.ACCEPTED)
 
     return waiting
 
@@ -135,7 +136,11 @@ def statement(request: HttpRequest) -> HttpResponse:
         return _csv(months, month, "workload")
     most = None if yes_or_no("all", request.GET.get("all"), False) else _MOST_LINES
     sheets = [
-        (one, *one.shortened(most), [(month_name(c.month_s), c.amount) for c in one.adjustments])
+        (
+            one,
+            *one.shortened(most),
+            [(month_name(c.month_s), month.causes[c.month_s], c.amount) for c in one.adjustments],
+        )
         for one in month.statements
     ]
     return render(request, "statements/one.html", _context(months, month) | {"sheets": sheets})

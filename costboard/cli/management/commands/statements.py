@@ -101,6 +101,8 @@ class Command(CostboardCommand):
         )
         headings = ["Team", "Cost centre", *COLUMNS.values(), "Total", "Adjustments", "Due"]
         self.write_table(headings, [*rows, ["Total", "", *_sums(month)]], numbers_from=2)
+        for month_s, cause in month.causes.items():
+            self.stdout.write(f"Adjustments for {month_name(month_s)}: {cause}")
 
     def _review(self, months: StatementMonths, month_s: int) -> str:
         """Show the draft and ask. Returns its digest."""

@@ -8,7 +8,7 @@ from costboard.reports.query import OPTIONS
 from costboard.reports.variance.analysis import Why, why
 from costboard.reports.variance.output import COLUMNS, csv_rows, mover_rows, summary_json
 from costboard.reports.variance.periods import EARLIER, parse_question, period_text
-from costboard.reports.variance.wording import evidence, place, sentence, signed, title
+from costboard.reports.variance.wording import evidence, label, place, sentence, signed, title
 from costboard.teams.access import OPERATOR
 
 _FLAGS = {
@@ -45,13 +45,17 @@ class Command(CostboardCommand):
         self.stdout.write(f"{sentence(answer)}\n\n")
         walk = [
             [period_text(answer.earlier), dollars_text(answer.before)],
-            *([f"  {cause.label}", signed(nano)] for cause, nano in answer.causes.items() if answer.matters(nano)),
+            *(
+                [f"  {label(cause, answer.movers)}", signed(nano)]
+                for cause, nano in answer.causes.items()
+                if answer.matters(nano)
+            ),
             [period_text(answer.later), dollars_text(answer.now)],
         ]
         self.write_table(["period and cause", f"{answer.query.basis} cost"], walk, 1)
         movers = []
         for mover in answer.biggest():
-            cause = mover.main_cause.label, evidence(mover, mover.main_cause, OPERATOR)
+            cause = label(mover.main_cause, [mover]), evidence(mover, mover.main_cause, OPERATOR)
             movers.append([title(mover.subject), place(mover.subject), *cause, signed(mover.change)])
         if movers:
             self.stdout.write("")

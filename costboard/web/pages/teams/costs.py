@@ -36,7 +36,7 @@ _PLATFORMS = {
     "on-demand": ("EC2 on-demand", charts.PALETTE[0]),
 }
 _OTHER = charts.PALETTE[4]
-_SPREAD = ("Share of shared costs", charts.OVERHEAD_COLOUR)
+_SPREAD = ("Costs spread over teams", charts.OVERHEAD_COLOUR)
 
 
 class TeamMover(NamedTuple):
@@ -53,14 +53,17 @@ class Platform(NamedTuple):
     link: str
 
 
-class _Stated(CostView):
+def count_as_stated(request: HttpRequest) -> None:
     """What the address does not give is as on statements, here and in links. With a bill, prices are billed."""
+    asked = request.GET.copy()
+    for name, values in (policy_parameters() | with_basis({}, BILLED)).items():
+        asked.setlistdefault(name, values)
+    request.GET = asked  # type: ignore[assignment]
 
+
+class _Stated(CostView):
     def __init__(self, request: HttpRequest, by: Sequence[str], **fixed: list[str]) -> None:
-        asked = request.GET.copy()
-        for name, values in (policy_parameters() | with_basis({}, BILLED)).items():
-            asked.setlistdefault(name, values)
-        request.GET = asked  # type: ignore[assignment]
+        count_as_stated(request)
         super().__init__(request, by, **fixed)
 
     @property
@@ -142,10 +145,6 @@ class _Team(_Stated):
         """The largest mover in the direction of the whole."""
         whole = self.figures["change"]
         return next((one for one in self.movers if one.change.amount * whole.amount > 0), None)
-
-    @property
-    def changes_address(self) -> str:
-        return group_names.address("changes", self.request.GET, self.query.filters)
 
     @cached_property
     def platforms(self) -> list[Platform]:

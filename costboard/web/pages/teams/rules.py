@@ -40,7 +40,7 @@ KINDS = {  # in the order in which they apply
     Effect.SHARE: RuleKind(
         "Shared namespaces",
         "a shared namespace",
-        "Mark costs that Sharing, on any cost page, can spread over the teams.",
+        "Mark costs that all teams cause, so that statements and cost pages can spread them.",
     ),
 }
 _CONDITIONS = {
@@ -166,6 +166,14 @@ def all_rules(request: HttpRequest) -> HttpResponse:
     return render(request, "teams/rules.html", context)
 
 
+def _assigned(form: RuleForm, effect: Effect) -> str:
+    """A heading for a rule that gives one whole namespace to a team."""
+    given = {name: value for name, value in form.cleaned_data.items() if value}
+    if effect != Effect.FALLBACK or given.keys() - {"cluster"} != {"namespace", "team"}:
+        return ""
+    return f"Assign the namespace {rules.unescaped(given['namespace'])} to {given['team']}"
+
+
 @route("teams/rules/add/", "teams.rules.add", Role.ADMINISTRATOR)
 @route("teams/rules/<int:rule_id>/", "teams.rules.edit", Role.ADMINISTRATOR)
 def write(request: HttpRequest, rule_id: int | None = None) -> HttpResponse:
@@ -182,6 +190,7 @@ def write(request: HttpRequest, rule_id: int | None = None) -> HttpResponse:
             if _saved(request, proposal):
                 return redirect("teams.rules")
             context = _preview(request, proposal) | {"sentence": described(rule), "warnings": rule_warnings(rule)}
+    context |= {"assigned": _assigned(form, effect) if context and not old else ""}
     context |= {"form": form, "effect": effect, "kind": KINDS[effect], "old": old}
     context["names"] = team_names(query.viewer, query.rules)
     return render(request, "teams/rule.html", context)
