@@ -17,7 +17,7 @@ from django.utils.deprecation import MiddlewareMixin
 from django.utils.encoding import escape_uri_path
 from rest_framework.views import APIView
 
-from costboard.base.clock import parse_time
+from costboard.base.clock import DAY, parse_time
 from costboard.base.errors import UserError
 from costboard.base.hosts import is_loopback
 from costboard.reports.readiness import NotBuiltError
@@ -111,7 +111,8 @@ class UserErrorPages(MiddlewareMixin):
             return None
         for first, last in _DATE_PAIRS:
             with suppress(UserError, KeyError):
-                if parse_time(request.GET[first]) > parse_time(request.GET[last]):
+                last_s = parse_time(request.GET[last]) + (DAY - 1 if last.endswith("through") else 0)
+                if parse_time(request.GET[first]) > last_s:
                     asked = request.GET.copy()
                     asked[first], asked[last] = asked[last], asked[first]
                     return HttpResponseRedirect(f"{escape_uri_path(request.path)}?{asked.urlencode()}")

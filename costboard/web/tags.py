@@ -22,6 +22,7 @@ from costboard.mail.recipients import one_line
 from costboard.reports.costs import Amounts, ReportRow
 from costboard.reports.dimensions import WORKLOAD_FIELDS
 from costboard.reports.nodes import NodeGroup
+from costboard.reports.window import Window
 from costboard.web import group_names
 from costboard.web.cost_view import PARTS, CostView
 
@@ -83,6 +84,15 @@ def sentence(text: str) -> SafeString:
 def short_day(at_s: int) -> str:
     moment = to_datetime(at_s)
     return f"{moment.day} {moment:%b}" + ("" if moment.year == to_datetime(now_s()).year else f" {moment.year}")
+
+
+@register.filter
+def dates(window: Window) -> str:
+    """With the hours, for a part of one day."""
+    first, last = short_day(window.start_s), short_day(window.end_s - 1)
+    if first == last and window.seconds < DAY:
+        return f"{first}, {to_datetime(window.start_s):%H:%M} – {to_datetime(window.end_s):%H:%M}"
+    return first if first == last else f"{first} – {last}"
 
 
 @register.filter

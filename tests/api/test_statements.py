@@ -87,4 +87,4 @@ def test_the_command_prints_a_team_by_workload(run):
     table = " ".join(run("statements", "show", "2026-10", "--team", "red").split())
     assert "prod/shop/Pod/till $0.18" in table
     assert "Adjustment for September 2026 $0.90" in table
-    assert table.endswith("$0.18 $0.90 $1.08")
+    assert table.endswith("$0.18 $0.90 $1.08 Adjustments for September 2026: After closing, prices changed.")

@@ -69,7 +69,8 @@ def test_the_page_takes_the_last_day_of_the_earlier_period(admin_client):
 )
 def test_a_bad_earlier_period_is_refused_by_name(admin_client, asked, field):
     assert admin_client.get(f"{API}?{asked}").json()["error"]["field"] == field
-    assert admin_client.get(f"/changes/?{asked}").status_code == 400
+    is_put_right = asked.endswith("earlier_end=2026-01-01")  # on a page, dates in the wrong order are swapped
+    assert admin_client.get(f"/changes/?{asked}").status_code == (302 if is_put_right else 400)
 
 
 def test_there_is_an_answer_without_data(admin_client):

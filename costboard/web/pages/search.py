@@ -78,7 +78,7 @@ class Search:
 
     def nodes(self) -> Iterator[Match]:
         """Without the dates, since a node's page shows its whole life."""
-        runs = NodeRun.objects.filter(Q(name__icontains=self._text) | Q(instance_id__icontains=self._text))
+        runs = NodeRun.objects.filter(Q(name__icontains=self._text) | Q(instance_id__istartswith=self._text))
         found = runs.exclude(manager=FARGATE).values_list("name", "cluster__name").distinct()
         for name, cluster in self._best(found if self._query.viewer.sees_all else ()):
             yield Match(name, cluster, reverse("clusters.node", query={"cluster": cluster, "node": name}))
