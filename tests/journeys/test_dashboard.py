@@ -56,7 +56,7 @@ def visit(page):
 def follow_the_spike(page):
     """The demo's `image-resizer` ran away. Three clicks lead from the highest bar to its container."""
     bars = page.locator(".plot .bars .trace").first.locator(".point")
-    bars.first.wait_for()
+    bars.last.wait_for(state="attached")
     heights = page.evaluate("""() => {
         const { data } = document.querySelector(".plot");
         return data[0].y.map((_, day) => data.reduce((sum, series) => sum + series.y[day], 0));
