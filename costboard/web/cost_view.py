@@ -192,7 +192,9 @@ class CostView:
         on = [part for part in ("idle", "shared", "overhead") if getattr(self.query, part) != SEPARATE]
         if self.misses_spread:
             on = ["idle"] if self.query.idle == BY_NODE else []
-        if (on or self._members) and not self.query.owned_only:  # the rows of idle and overhead need a column too
+        if (
+            on or folding.includes_idle(self.query)
+        ) and not self.query.owned_only:  # the rows of idle and overhead need a column too
             on += [part for part in ("idle", "overhead") if self._of_type(part)]
         return {part: texts for part, texts in PARTS.items() if on and part in ("own", *on)}
 
@@ -280,12 +282,11 @@ class CostView:
 
     @cached_property
     def _members(self) -> dict[Group, list[ReportRow]]:
-        """The report's rows behind each of the table's, where those differ."""
-        return folding.members(self.report.rows) if folding.applies(self.query) else {}
+        return folding.members(self.query, self.report.rows)
 
     @cached_property
     def _table_rows(self) -> list[ReportRow]:
-        return folding.folded(self._members) if self._members else self.report.rows
+        return folding.folded(self.report.rows, self._members)
 
     @cached_property
     def _top(self) -> list[ReportRow]:
@@ -302,7 +303,7 @@ class CostView:
 
     def _series_of(self) -> dict[Group, Group]:
         """The groups that the chart must tell apart, each with the series that it is drawn in."""
-        if not self._members:
+        if not folding.includes_idle(self.query):
             return {group: group for group in self._colours}
         return {
             row.group: whole if whole in self._colours else rest(whole.type)
@@ -330,7 +331,7 @@ class CostView:
         series_of, series = self._series_of(), defaultdict[Group, Counter[int]](Counter)
         over_time = trend(self.query, self.step, apart=series_of)
         for group in over_time.amounts:
-            others = rest(RowType.ALLOCATED) if self._members else group
+            others = rest(RowType.ALLOCATED) if folding.includes_idle(self.query) else group
             series[series_of.get(group, others)].update(over_time.by_start(group))
         texts = group_names.labels(self._top)
         texts |= {rest(RowType.ALLOCATED): "Other", rest(RowType.OVERHEAD): "Overhead", rest(RowType.IDLE): "Idle"}
@@ -340,13 +341,13 @@ class CostView:
     @cached_property
     def _changes(self) -> dict[Group, CostChange]:
         by_group = self.comparison.by_group if self.comparison else {}
-        if not self._members:
-            return by_group
         found: dict[Group, CostChange] = {}
+        includes_idle = folding.includes_idle(self.query)
         for group, change in by_group.items():
-            now, before = found.get(whole := folding.whole(group), (0, 0))
-            found[whole] = CostChange(now + change.now, before + change.before)
-        return found
+            if includes_idle or group.type != RowType.ALLOCATED:
+                now, before = found.get(whole := folding.whole(self.query, group), (0, 0))
+                found[whole] = CostChange(now + change.now, before + change.before)
+        return by_group | found
 
     def _change(self, row: ReportRow) -> CostChange | None:
         return self._changes.get(row.group)

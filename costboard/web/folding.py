@@ -1,4 +1,8 @@
-"""One row for each cluster, node or zone, in place of one for its workloads, one for its idle and more for overhead."""
+"""Fewer rows of idle and overhead than a report has.
+
+A cluster, node or zone is one row with its own idle and overhead in it. Among workloads or pods, all the clusters' idle
+is one row, as is each kind of their overhead.
+"""
 
 from collections.abc import Sequence
 
@@ -12,14 +16,18 @@ from costboard.reports.grouping import Group
 from costboard.reports.query import Query
 
 
-def applies(query: Query) -> bool:
+def includes_idle(query: Query) -> bool:
     """Whether idle has a value in every dimension of the query."""
     return not query.owned_only and set(query.fields) <= {"cluster", *OF_NODES}
 
 
-def whole(group: Group) -> Group:
+def whole(query: Query, group: Group) -> Group:
     """The row that a group is part of. What belongs to no node or zone keeps a row of its own."""
-    return Group(RowType.ALLOCATED, group.values) if group.values and all(group.values) else group
+    if includes_idle(query):
+        return Group(RowType.ALLOCATED, group.values) if all(group.values) else group
+    if group.type != RowType.ALLOCATED and query.by in (("workload",), ("pod",)) and "cluster" not in query.filters:
+        return group._replace(values=(None,) * len(group.values))
+    return group
 
 
 def _added(amounts: Sequence[Amounts]) -> Amounts:
@@ -27,14 +35,20 @@ def _added(amounts: Sequence[Amounts]) -> Amounts:
     return Amounts([sum(each) for each in zip(*components, strict=True)], *map(sum, others))
 
 
-def members(rows: Sequence[ReportRow]) -> dict[Group, list[ReportRow]]:
-    return grouped(rows, lambda row: whole(row.group))
+def members(query: Query, rows: Sequence[ReportRow]) -> dict[Group, list[ReportRow]]:
+    """The report's rows behind each of the table's, where those differ."""
+    folds = includes_idle(query)
+    found = grouped((row for row in rows if folds or row.type != RowType.ALLOCATED), lambda r: whole(query, r.group))
+    return {group: own for group, own in found.items() if folds or len(own) > 1}
 
 
-def folded(by_whole: dict[Group, list[ReportRow]]) -> list[ReportRow]:
+def folded(rows: list[ReportRow], by_whole: dict[Group, list[ReportRow]]) -> list[ReportRow]:
     """Most expensive first."""
-    found = [
-        ReportRow(group, own[0].fields, _added([row.spent for row in own]), _added([row.hourly for row in own]))
-        for group, own in by_whole.items()
-    ]
+    if not by_whole:
+        return rows
+    taken = {row.group for own in by_whole.values() for row in own}
+    found = [row for row in rows if row.group not in taken]
+    for group, own in by_whole.items():
+        fields = dict(zip(own[0].fields, group.values, strict=True))
+        found.append(ReportRow(group, fields, _added([row.spent for row in own]), _added([row.hourly for row in own])))
     return sorted(found, key=lambda row: (-row.spent.total, -row.hourly.total))

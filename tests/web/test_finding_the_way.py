@@ -52,7 +52,7 @@ def test_after_a_first_upload_the_overview_leads_with_each_deployments_month(adm
     assert response.request["PATH_INFO"] == "/"
     assert "Monthly cost $452.60" in text(response)
     assert "cart Pod · shop · prod 21% $94.90" in text(response)
-    for page in (response, *map(admin_client.get, ("/workloads/", "/clusters/", "/teams/"))):
+    for page in (response, *map(admin_client.get, ("/workloads/", "/clusters/", "/clusters/prod/", "/teams/"))):
         assert not re.search("Spent|window observed", text(page))
 
 
@@ -100,6 +100,14 @@ def test_what_has_idle_is_one_row_with_its_whole_cost(admin_client, address, row
     assert "Idle" not in dict(page.context["view"].chart.legend)
     rows = csv.DictReader(io.StringIO(admin_client.get(f"{address}{DAY_ONE}&format=csv").text))
     assert {one["type"]: one["total"] for one in rows} == {"idle": "0.39", "allocated": "0.13", "overhead": "0.1"}
+
+
+def test_among_workloads_the_idle_of_all_clusters_is_one_row(admin_client):
+    set_prices()
+    for cluster in ("prod", "test"):
+        hours([replica()], [replica()], cluster=cluster)
+    page = text(admin_client.get("/workloads/", times(start=1, end=2)))
+    assert "Idle Node capacity that no pod holds 63% $0.78 no change" in page
 
 
 @pytest.mark.slow

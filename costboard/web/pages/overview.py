@@ -1,6 +1,7 @@
 """The overview. Only the spend is in the page itself; each of its other answers is fetched after it."""
 
 from collections import Counter
+from functools import cached_property
 from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse
@@ -12,6 +13,8 @@ from costboard.advice.comparison.result import EC2, FARGATE, REPACKED, SPLIT
 from costboard.advice.findings import listing
 from costboard.base.clock import now_s
 from costboard.base.money import is_close
+from costboard.ledger.calc.columns import RowType
+from costboard.reports.costs import ReportRow
 from costboard.reports.forecast.month import forecast
 from costboard.reports.variance import wording
 from costboard.reports.variance.analysis import why
@@ -36,6 +39,11 @@ class _Overview(CostView):
 class _FirstDay(CostView):
     default_sort = "-rate"
     rows_per_page = 15
+
+    @cached_property
+    def rows(self) -> list[ReportRow]:
+        """Workloads come before idle and overhead."""
+        return sorted(super().rows, key=lambda row: row.type != RowType.ALLOCATED)
 
 
 @route("", "overview", Role.MEMBER)

@@ -85,7 +85,7 @@ class _Teams(_Stated):
 
     @cached_property
     def parts(self) -> dict[str, tuple[str, str]]:
-        return PARTS
+        return {} if self.has_only_run_rate else PARTS
 
     @cached_property
     def owned(self) -> list[ReportRow]:
