@@ -7,7 +7,15 @@ from tests.support import controlplane
 _STARTS_PROGRAMS = {"control_plane", "costboard", "deploy", "page", "postgres_server", "redis_server"}
 _SLOW_FILES = tuple(
     f"tests/{name}"
-    for name in ("api/test_generated_client", "api/test_schema", "demo/", "deploy/", "faults/", "test_every_route")
+    for name in (
+        *("api/test_generated_client", "api/test_schema", "demo/", "deploy/", "faults/", "test_every_route"),
+        *(
+            f"advice/comparison/test_{name}"
+            for name in ("assets", "surfaces", "terms", "typical_week", "unusual_nodes")
+        ),
+        *("advice/findings/test_policies", "advice/findings/test_requests", "advice/purchasing/test_commitment_sizing"),
+        *("mail/test_summary", "web/test_bill"),
+    )
 )
 _SLOW_ON_POSTGRES_TOO = ("tests/ledger/", "tests/pricing/bill/")
 

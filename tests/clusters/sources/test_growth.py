@@ -1,6 +1,7 @@
 """What a snapshot stores and reads must follow what changed, and not how long or how large the cluster is."""
 
-from contextlib import contextmanager
+import zlib
+from contextlib import contextmanager, suppress
 
 import pytest
 from django.apps import apps
@@ -27,14 +28,16 @@ def counted_steps():
         connection.connection.set_progress_handler(None, 1)
 
 
+def size(value):
+    with suppress(TypeError, zlib.error):
+        value = zlib.decompress(value)
+    return len(value) if isinstance(value, str | bytes | memoryview) else 0
+
+
 def stored():
-    """Each table's rows, and the bytes of their texts and arrays."""
+    """Each table's rows, and the bytes of their texts and arrays before any compression."""
     tables = {model.__name__: list(model.objects.values_list()) for model in apps.get_models() if model != Snapshot}
-    sized = str | bytes | memoryview
-    return {
-        name: (len(rows), sum(len(value) for row in rows for value in row if isinstance(value, sized)))
-        for name, rows in tables.items()
-    }
+    return {name: (len(rows), sum(size(value) for row in rows for value in row)) for name, rows in tables.items()}
 
 
 def test_more_snapshots_of_a_quiet_cluster_add_only_their_status_rows(server, snapshot_at):
