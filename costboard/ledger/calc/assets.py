@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from clusters.asset_records import BalancerFacts, VolumeFacts
@@ -13,13 +15,14 @@ from clusters.records import PodFacts
 from costboard.base.clock import MINUTE
 from costboard.base.money import apportion
 from costboard.base.warnings import WarningCode
-from costboard.ledger.calc.charges import BilledUnits, balancer_charge, volume_charge
+from costboard.ledger.calc.charges import AlikeCharges, BilledUnits, balancer_charge, volume_charge
 from costboard.ledger.calc.columns import BALANCER, VOLUME
 from costboard.ledger.calc.meter import Meter, prorate
 
 # A restart leaves a volume unmounted for a moment, which is not worth a row of its own.
 BRIEF_S = 5 * MINUTE
 _FINE = 10**9
+_PRICED_BY = attrgetter("type", "gib", "iops", "mibps", "region", "zone", "zone_id", "assumed", "unread")  # a volume
 
 Span = tuple[int, int]
 Spans = dict[Party, set[Span]]  # when each party's pods ran
@@ -189,13 +192,15 @@ def price_assets(
         if pod.facts.node_name in edge_nodes
     }
     users, priced = Users(pods, assets.selected, within), []
+    volumes = AlikeCharges(_PRICED_BY, partial(_charge, meter))
     for run, span in _spans(assets.volumes, within):
         volume: VolumeFacts = run.facts
         if volume.driver == EBS:
             held = time_shares(span, users.mounting(volume), volume.holders or [None])
-            priced.append(_asset_hour(run, VOLUME, span, _charge(meter, volume, _length_s(span)), held))
+            priced.append(_asset_hour(run, VOLUME, span, volumes.charge(volume, _length_s(span)), held))
         elif volume.driver != ON_THE_NODE:
             meter.warn(WarningCode.OTHER_VOLUME, volume.driver, 0)
+    volumes.meter_the_rest()
     for run, span in _spans(assets.balancers, within):
         held = time_shares(span, users.behind(run.facts), run.facts.holders)
         locations = {at_edge[one.party] for one in held if one.party in at_edge}

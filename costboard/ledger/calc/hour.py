@@ -1,12 +1,12 @@
 """One cluster-hour of the ledger, worked out from runs and prices alone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, lru_cache, partial
 from operator import attrgetter
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -17,7 +17,7 @@ from clusters.records import FARGATE, NodeFacts, PodFacts, Usage
 from costboard.base.clock import HOUR, HOURS_PER_MONTH
 from costboard.base.warnings import WarningCode
 from costboard.ledger.calc.assets import AssetHour, AssetRuns, UnknownVolume, price_assets
-from costboard.ledger.calc.charges import FargateCharge, NodeCharge, fargate_charge, node_charge
+from costboard.ledger.calc.charges import AlikeCharges, FargateCharge, NodeCharge, fargate_charge, node_charge
 from costboard.ledger.calc.columns import LineKey
 from costboard.ledger.calc.meter import Meter, prorate
 from costboard.ledger.calc.split import RESOURCES, Machine, ResourceAmounts, Shares
@@ -32,8 +32,6 @@ _NO_EXCESS = Usage(0, 0)
 _requested = lru_cache(maxsize=2**14)(ResourceAmounts)  # the same in every hour, and for every replica
 _NOTHING = ResourceAmounts(0, 0)
 _FIRST_HYBRID_TIER_VCPU_HOURS = 576_000  # in a month
-Facts = TypeVar("Facts")
-Charge = TypeVar("Charge")
 
 
 class Surcharge(NamedTuple):
@@ -155,30 +153,8 @@ def with_accelerators(node: NodeFacts, gpus: int, allocation: PodAllocation) -> 
     return PodAllocation(allocation.pod, allocation.seconds, holds, is_beyond), held.known
 
 
-class _Charges(Generic[Facts, Charge]):
-    """Nodes or Fargate pods that have the same key are looked up once, and metered together."""
-
-    def __init__(self, key: Callable[[Facts], object], look_up: Callable[[Facts, int], Charge | None]) -> None:
-        self._key, self._look_up = key, look_up
-        self._charges: dict[object, tuple[Facts, Charge | None]] = {}
-        self._seconds: dict[object, int] = defaultdict(int)
-
-    def charge(self, facts: Facts, seconds: int) -> Charge | None:
-        _, charge = self._charges.get(key := self._key(facts), (None, None))
-        if charge:
-            self._seconds[key] += seconds
-        else:  # a warning names each node that has no price
-            self._charges[key] = facts, (charge := self._look_up(facts, seconds))
-        return charge
-
-    def meter_the_rest(self) -> None:
-        for key, seconds in self._seconds.items():
-            facts, _ = self._charges[key]
-            self._look_up(facts, seconds)
-
-
-_NodeCharges = _Charges[NodeFacts, NodeCharge]
-_FargateCharges = _Charges[PodFacts, FargateCharge]
+_NodeCharges = AlikeCharges[NodeFacts, NodeCharge]
+_FargateCharges = AlikeCharges[PodFacts, FargateCharge]
 
 
 def _price_node(
