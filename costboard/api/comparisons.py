@@ -1,8 +1,10 @@
+from collections.abc import Sequence
 from typing import Annotated, TypedDict
 
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from clusters.models import Cluster
 from costboard.advice.comparison.parameters import parse_question
 from costboard.advice.comparison.report import read, visible_clusters
 from costboard.advice.comparison.serializers import ComparisonJson, answer_json, state_json
@@ -14,7 +16,7 @@ from costboard.api.errors import RefusedError
 from costboard.api.estimates import PLANNING
 from costboard.api.routes import asked
 from costboard.base.json_types import ClusterName, ObjectName, TeamName, doc
-from costboard.teams.access import Role
+from costboard.teams.access import Role, Viewer
 
 _FILTERS = {
     "cluster": Annotated[list[ClusterName], doc("Only these. The default is all that are not removed.")],
@@ -27,6 +29,15 @@ _TERMS = {"basis": OPTIONS["basis"], "purchase": Annotated[str, _PURCHASE]}
 
 class ComparisonListJson(TypedDict):
     comparisons: list[ComparisonJson]
+
+
+def named_clusters(who: Viewer, given: Sequence[str]) -> list[Cluster]:
+    """Without names, all that are not removed."""
+    visible = {cluster.name: cluster for cluster in visible_clusters(who)}
+    names = dict.fromkeys(given or (name for name, one in visible.items() if not one.removed))
+    if missing := [name for name in names if name not in visible]:
+        raise RefusedError(404, f"There is no cluster named {missing[0]!r} with a snapshot.", "cluster")
+    return [visible[name] for name in names]
 
 
 @routes.get(
@@ -44,14 +55,10 @@ def fargate_or_ec2_from_history(request: Request) -> Response:
     verdicts, without the cluster's figures.
     """
     question, who, given = parse_question(asked(request), list(_FILTERS)), viewer(request), asked(request)
-    visible = {cluster.name: cluster for cluster in visible_clusters(who)}
-    names = dict.fromkeys(given.get("cluster") or (name for name, one in visible.items() if not one.removed))
-    if missing := [name for name in names if name not in visible]:
-        raise RefusedError(404, f"There is no cluster named {missing[0]!r} with a snapshot.", "cluster")
     found = []
-    for name in names:
-        state, answer = read(visible[name], question, who)
+    for cluster in named_clusters(who, given.get("cluster", ())):
+        state, answer = read(cluster, question, who)
         filters = given.get("workload", ()), given.get("team", ())
-        found.append(answer_json(answer, *filters) if answer else state_json(name, state))
+        found.append(answer_json(answer, *filters) if answer else state_json(cluster.name, state))
     computing = any(one["status"] == "computing" for one in found)
     return Response({"comparisons": found}, status=202 if computing else 200)

@@ -56,11 +56,11 @@ class CostStepJson(CoverageJson, output.BilledFractionJson):
     total: Annotated[Money, doc("Of the rows on all pages.")]
 
 
-def parse_step(text: str, window: Window) -> str:
+def parse_step(text: str, window: Window, most: int = MOST_STEPS) -> str:
     step = choice("step", text, list(STEPS))
     window.check_step(step)
-    if any(islice(window.steps(step), MOST_STEPS, None)):
-        raise UserError(f"That is more than {MOST_STEPS:,} steps. Use a longer step or a shorter window.", "step")
+    if any(islice(window.steps(step), most, None)):
+        raise UserError(f"That is more than {most:,} steps. Use a longer step or a shorter window.", "step")
     return step
 
 
@@ -110,7 +110,7 @@ class SteppedReport(NamedTuple):
                 yield {**group, **step, "total": amount, **texts, **fraction}
 
 
-def _split(report: Report, rows: Sequence[ReportRow], step: str, most: int) -> SteppedReport:
+def split_by_step(report: Report, rows: Sequence[ReportRow], step: str, most: int) -> SteppedReport:
     """The steps' totals are of the whole report, whichever of its rows are given."""
     window, covered = report.query.window, report.coverage
     spans = list(window.steps(step))
@@ -154,7 +154,7 @@ def _csv_lines(report: Report, rows: Sequence[ReportRow], step: str) -> Iterator
     }
     for place, (name, columns_of) in enumerate(OWN_COMPONENTS.items()):
         parts[name] = part({row.group for row in rows if row.spent.components[place]}, columns_of)
-    return _split(report, rows, step, MOST_IN_CSV).lines(report.query, parts)
+    return split_by_step(report, rows, step, MOST_IN_CSV).lines(report.query, parts)
 
 
 WINDOW: Parameters = {
@@ -214,7 +214,7 @@ def _over_time(request: Request, found: Report, step: str) -> HttpResponseBase:
         require_built(found.coverage, found.query.window)
         lines = _csv_lines(found, rows, step)
         return linked(csv_response("costs", _step_columns(found), lines), page)
-    split = _split(found, rows, step, MOST_IN_JSON)
+    split = split_by_step(found, rows, step, MOST_IN_JSON)
     written: list[SteppedCostRowJson] = [{**row_json(row, query), "amounts": split.amounts(row)} for row in rows]
     answer: CostReportJson = {**totals_json(found), "step": step, "steps": split.steps, **page, "rows": written}
     return linked(Response(answer), page)

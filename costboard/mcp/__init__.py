@@ -1,0 +1,1 @@
+"""Costboard's answers as tools of the Model Context Protocol, for AI assistants."""
