@@ -1,7 +1,7 @@
 """Sorting a report's rows into OpenCost's allocations, a set for each step."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from costboard.teams.ownership import Labelled
 IDLE, OVERHEAD, UNMOUNTED = "__idle__", "__overhead__", "__unmounted__"
 MOST_ROWS = 100_000  # in all the steps
 _MOST_MEASURED = 50_000  # ledger lines times steps, for which usage is read
+_NEARLY_ALL = 0.95
 _OF_USAGE = ("workload_id", "label_set_id")
 _OF_IDLE = {"cluster", "node"}  # a filter on anything else asks about workloads alone
 _NO_USAGE = "Requests, usage and efficiency are null in an answer this large. Use fewer steps, or a filter."
@@ -60,12 +61,14 @@ class Allocations(NamedTuple):
     warnings: list[str]
 
 
-def _name(row: ReportRow, question: Question) -> str:
-    """Clients split a name at its slashes, and need one part for each property. Only idle is exempt."""
-    if row.type == RowType.IDLE:
-        return IDLE
+def _name(row: ReportRow, question: Question, briefly_watched: Collection[str]) -> str:
+    """Clients split a name at its slashes, and need one part for each property. Only `IDLE` is exempt."""
     lacking = UNALLOCATED
-    if row.type == RowType.OVERHEAD:
+    if row.type == RowType.IDLE:
+        if row.fields["cluster"] not in briefly_watched:
+            return IDLE
+        lacking = IDLE
+    elif row.type == RowType.OVERHEAD:
         lacking = UNMOUNTED if row.group.apart == RELEASED_VOLUMES else OVERHEAD
     return "/".join((one.value(row.fields) or lacking).replace("/", "%2F") for one in question.aggregate)
 
@@ -121,6 +124,17 @@ def _histories(covered: Coverage) -> dict[str, tuple[int, int]]:
     return {one.cluster.name: history(one) for one in covered.watched}
 
 
+def _briefly_watched(rows: Sequence[ReportRow], observed: Mapping[str, tuple[int, int]]) -> set[str]:
+    """Clients project a row from its own time, which for these clusters' idle is not that of the others'."""
+    spans = {name: observed[name] for name in {str(row.fields["cluster"]) for row in rows if row.type == RowType.IDLE}}
+    edges_s = [at_s for span in spans.values() for at_s in span]
+    return {
+        name
+        for name, (start_s, end_s) in spans.items()
+        if end_s - start_s < _NEARLY_ALL * (max(edges_s) - min(edges_s))
+    }
+
+
 def _sorted(
     rows: Sequence[ReportRow],
     question: Question,
@@ -128,9 +142,11 @@ def _sorted(
     mean_pods: Mapping[tuple[int, int], list[float]],
 ) -> dict[str, Allocation]:
     found: dict[str, Allocation] = {}
+    by_cluster = any(one.name == "cluster" for one in question.aggregate)
+    briefly_watched = _briefly_watched(rows, observed) if by_cluster else ()
     for row in rows:
         start_s, end_s = observed[str(row.fields["cluster"])]
-        one = found.setdefault(_name(row, question), Allocation(start_s, end_s))
+        one = found.setdefault(_name(row, question, briefly_watched), Allocation(start_s, end_s))
         one.start_s, one.end_s = min(one.start_s, start_s), max(one.end_s, end_s)
         one.rows.append(row)
         if mean_pods and (mean := mean_pods.get(_party(row.fields))):

@@ -1,9 +1,11 @@
 import pytest
 
+from costboard.ledger.build import bring_all_up
 from costboard.ledger.models import Period
 from costboard.opencost import allocations
 from costboard.statements.policy import change_policy
 from tests.support.api import holder
+from tests.support.bills import PROD, import_bill, row, split_row
 from tests.support.comparing import commit
 from tests.support.objects import HOUR, T0
 from tests.support.two_teams import CONTROL_PLANE, DB, DEBUG, EVERYTHING, HOURS, IDLE, RELEASED, WEB, WORKLOADS
@@ -19,7 +21,7 @@ def data(client, path="/allocation", **asked):
 
 def hourly(client, **asked):
     [found] = data(client, **asked)
-    return {name: round(row["totalCost"] / HOURS, 6) for name, row in found.items()}
+    return {name: round(one["totalCost"] / HOURS, 6) for name, one in found.items()}
 
 
 def test_an_allocation_has_its_parts_its_sizes_and_null_for_what_is_unknown(shop):
@@ -75,6 +77,7 @@ def test_windows_and_steps_are_opencosts(shop):
     assert "widened" in shop.get("/allocation", {"window": "30m"}).json()["warning"]
 
 
+@pytest.mark.slow
 def test_filters(shop):
     for asked, expected in (
         ({"filter": 'namespace:"shop","zebra-ns"'}, WORKLOADS),
@@ -130,6 +133,18 @@ def test_the_basis_is_that_of_statements_unless_another_is_asked_for(shop):
     assert hourly(shop, aggregate="pod", basis="list")["web-1"] == 0.13
     change_policy({"basis": "list"})
     assert hourly(shop, aggregate="pod")["web-1"] == 0.13
+
+
+@pytest.mark.slow
+def test_the_bills_history_and_data_transfer_are_counted_on_the_billed_basis(shop):
+    transfer = {"usage_type": "USE1-DataTransfer-Regional-Bytes", "tags": PROD}
+    history = [row("i-0", "1", -48, tags=PROD), split_row("i-0", "0.4", -48), row("i-0", "0.2", -48, **transfer)]
+    import_bill(history)
+    bring_all_up()
+    [found] = data(shop, aggregate="namespace", basis="billed", includeIdle="true")
+    assert sum(one["totalCost"] for one in found.values()) == pytest.approx(HOURS * EVERYTHING + 1.2)
+    assert found["shop"]["totalCost"] == pytest.approx(HOURS * (WEB + DEBUG) + 0.4)
+    assert found["shop"]["start"] == "2026-08-30T00:00:00Z"
 
 
 @pytest.mark.parametrize("aggregate", ["", "team", "node", "controller", "label:team", "container"])

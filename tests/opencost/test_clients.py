@@ -8,6 +8,7 @@ import pytest
 from tests.support.objects import DAY, HOUR, node, pod, snapshot
 from tests.support.two_teams import CONTROL_PLANE, DB, DEBUG, EVERYTHING, HOURS, IDLE, RELEASED, WEB, WORKLOADS
 
+pytestmark = pytest.mark.slow
 COMPUTE = "/allocation/compute"
 
 
@@ -75,6 +76,7 @@ def test_a_new_cluster_is_projected_from_its_own_hours_and_an_unpriced_row_says_
         snapshot(after_s, *objects, cluster="new")
     table = costs_of(kubectl_cost(shop, "cluster,namespace", "7d", historical=False))
     assert (table["new/shop"], table["prod/zebra-ns"]) == pytest.approx((720 * 0.13, 720 * DB))
+    assert (table["new/__idle__"], table["__idle__"]) == pytest.approx((720 * 0.39, 720 * IDLE))
     assert "new/lab (unpriced)" in table
     answer = shop.get("/allocation", {"window": "7d", "aggregate": "namespace"}).json()
     assert [answer["data"][0]["lab"][key] for key in ("totalCost", "cpuCost", "unpricedHours")] == [None, None, 1]
