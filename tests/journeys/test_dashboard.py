@@ -8,21 +8,27 @@ from django.urls import resolve
 from playwright.sync_api import expect
 
 from tests.support.browser import PASSWORD, create_administrator, settled
+from tests.support.objects import dump, node, pod
 
-# Pages that no link on the demo's pages leads to.
-UNLINKED = ("/search/?q=ca", "/people/single-sign-on/", "/spot/karpenter/")
+# Pages that the walk would not reach by links alone.
+UNLINKED = (
+    *("/search/?q=ca", "/spot/karpenter/", "/mail/preview/", "/clusters/prod/remove/"),
+    *("/teams/rules/add/?effect=fallback&namespace=tools&team=data", "/statements/close/?month=2026-05"),
+)
 
 
 class Visit:
     def __init__(self, page):
-        self.page, self.faults, self.checked = page, {}, set()
+        self.page, self.faults = page, {}
 
     def check(self):
         settled(self.page)
         self.page.locator("[aria-busy=true]").first.wait_for(state="detached")
-        self.checked.add(resolve(urlsplit(self.page.url).path).view_name)
+        if is_swagger := self.page.url.endswith("/docs/"):
+            self.page.locator(".opblock").first.wait_for()
         for fault in Axe().run(self.page).response["violations"]:
-            self.faults[self.page.url, fault["id"]] = [found["html"][:150] for found in fault["nodes"][:3]]
+            if not (is_swagger and fault["id"].startswith("landmark-")):  # Swagger UI brings a `main` of its own
+                self.faults[self.page.url, fault["id"]] = [found["html"][:150] for found in fault["nodes"][:3]]
 
     def every_page(self, site):
         """One address of each route that links lead to, in light and dark by turns, and then on a phone."""
@@ -55,7 +61,7 @@ def visit(page):
 
 def follow_the_spike(page):
     """The demo's `image-resizer` ran away. Three clicks lead from the highest bar to its container."""
-    bars = page.locator(".plot .bars .trace").first.locator(".point")
+    bars = page.locator(".plot .trace.bars").first.locator(".point")
     bars.last.wait_for(state="attached")
     heights = page.evaluate("""() => {
         const { data } = document.querySelector(".plot");
@@ -78,14 +84,21 @@ def test_an_administrator_and_a_team_lead_find_their_way(costboard, page, visit)
         visit.check()
         create_administrator(page, server)
         visit.check()
-        costboard("demo", "load", "--days", "15")
+        costboard("demo", "load", "--days", "13")
         page.goto(f"{server.url}/compare/")
         settled(page)
         expect(page.locator("main")).to_contain_text("Mix of both")
         page.goto(server.url)
         follow_the_spike(page)
-        seen = visit.every_page(server.url)
-        print(sorted(seen))
+        for at in ("2026-05-01", "2026-05-02"):  # a month to close
+            costboard("snapshot", "prod", "--file", "-", "--at", at, stdin=dump(node(), pod()))
+        page.goto(f"{server.url}/teams/rules/add/?effect=share&namespace=monitoring")
+        page.get_by_role("button", name="Save the rule").click()
+        page.goto(f"{server.url}/mail/")
+        page.get_by_label("To", exact=True).fill("finance@example.com")
+        page.get_by_role("button", name="Subscribe").click()
+        reached = visit.every_page(server.url)
+        assert reached >= {"clusters.node", "workloads.one", "teams.rules.delete", "mail.subscription", "api:docs"}
 
         page.set_viewport_size({"width": 1360, "height": 900})
         page.goto(f"{server.url}/teams/")
