@@ -14,6 +14,8 @@ import django
 
 QUESTIONS = 100
 PRESETS = ["24h", "7d", "30d", "90d", "month", "last-month"]
+GROUPINGS = ["workload", "workload", "namespace", "team,capacity-type", "label:app", "cluster,label:tier"]
+LOCATIONS = ["account", "region", "zone", "instance-type"]
 
 
 def windows(chance):
@@ -94,11 +96,9 @@ def main():
     client, chance = Client(headers={"host": "localhost"}), random.Random(1)
     client.force_login(User.objects.get_or_create(username="reader", is_staff=True)[0])
 
-    def explored(window):
+    def explored(window, groupings=GROUPINGS):
         narrowed = [{}, {}, {"cluster": chance.choice(year.CLUSTER_NAMES)}, {"label:tier": "back"}]
-        by = chance.choice(
-            ["workload", "workload", "namespace", "team,capacity-type", "label:app", "cluster,label:tier"]
-        )
+        by = chance.choice(groupings)
         sharing = {"idle": chance.choice(["separate", "shared"]), "overhead": chance.choice(["separate", "cost"])}
         return window | chance.choice(narrowed) | sharing | {"by": by}
 
@@ -108,6 +108,7 @@ def main():
         measure(client, "/teams/", windows(chance), 200),
         measure(client, "/team/", [w | {"name": chance.choice(year.TEAM_NAMES)} for w in windows(chance)], 200),
         measure(client, "/explorer/", list(map(explored, windows(chance))), 1000),
+        measure(client, "/explorer/", [explored(window, LOCATIONS) for window in windows(chance)[:20]], 1000),
         against_group_by(),
     ]
     sys.exit(not all(met))

@@ -10,8 +10,8 @@ from costboard.base import bulk
 from costboard.base.clock import DAY, HOUR, floor, now_s
 from costboard.base.digest import content_id
 from costboard.ledger import build, costs
-from costboard.ledger.calc.columns import LineKey
-from costboard.ledger.calc.sheets import Sheet
+from costboard.ledger.calc.columns import LineKey, LocationKey
+from costboard.ledger.calc.sheets import LOCATIONS, Sheet
 from costboard.ledger.calc.spans import MONTH, RUN_RATE, WEEK, around
 from costboard.ledger.models import Basis, LedgerCursor, Period
 
@@ -39,16 +39,25 @@ def _lines(cluster, numbers, chance):
     return np.array([ids[key] for key in keys + unowned]), [key.workload_id for key in keys], teams
 
 
-def _sheet(line_ids, sizes, hours, chance):
+def _located(line_ids, chance):
+    """Every line is in three zones, on one of twenty instance types in each."""
+    places = [[LocationKey("us-east-1", f"us-east-1{zone}", "", f"m{n}.large") for n in range(20)] for zone in "abc"]
+    ids = costs.location_ids(key for keys in places for key in keys)
+    drawn = [chance.choice([ids[key] for key in keys], len(line_ids)) for keys in places]
+    return (line_ids * LOCATIONS + drawn).T.ravel()
+
+
+def _sheet(row_ids, sizes, hours, chance):
+    """The last six rows are of idle and of overhead."""
     cpu = (sizes * hours * chance.uniform(0.7, 1.3, len(sizes))).astype(np.int64)
     columns = {"cpu": cpu, "memory": cpu // 2, "seconds": np.full_like(cpu, hours * HOUR)}
     columns |= {"millicore_seconds": cpu // 9, "mib_seconds": cpu // 3}
     for name in ("cpu", "memory"):
         moved = columns[name] // 4
-        columns[name][-2] = moved[:-2].sum()
-        moved[-2:] = -columns[name][-2], 0
+        columns[name][-6:-3] = moved[:-6].reshape(-1, 3).sum(axis=0)
+        moved[-6:] = *-columns[name][-6:-3], 0, 0, 0
         columns[f"moved_{name}"] = moved
-    return Sheet(line_ids, columns)
+    return Sheet.of_locations(Sheet(row_ids, columns))
 
 
 @transaction.atomic
@@ -63,10 +72,11 @@ def fill():
         cluster = Cluster.objects.create(name=name, region="us-east-1", first_s=days_s[0], latest_s=latest_s)
         LedgerCursor.objects.create(cluster=cluster, latest_s=latest_s, assumptions=build.assumptions_of(cluster))
         line_ids, workloads, teams = _lines(cluster, range(index, WORKLOADS, CLUSTERS), chance)
-        sizes = chance.lognormal(16, 1.2, len(line_ids))
+        row_ids = _located(line_ids, chance)
+        sizes = chance.lognormal(15, 1.2, len(row_ids))
         hours_s = range(today_s - HOURLY_DAYS * DAY, latest_s, HOUR)
         for span_s, starts_s in ((RUN_RATE, [0]), (HOUR, hours_s), (DAY, days_s)):
-            sheets = {at_s: _sheet(line_ids, sizes, span_s // HOUR or 1, chance) for at_s in starts_s}
+            sheets = {at_s: _sheet(row_ids, sizes, span_s // HOUR or 1, chance) for at_s in starts_s}
             costs.save(cluster, span_s, ((at_s, {Basis.LIST | Basis.EFFECTIVE: one}) for at_s, one in sheets.items()))
         for day_s, sheet in sheets.items():
             rows = zip([day_s] * len(teams), workloads, teams, sheet.column("cpu", "memory").tolist(), strict=False)

@@ -21,6 +21,7 @@ from costboard.ledger.models import Basis, Cost, LedgerCursor, Line, Location, P
 
 Part = TypeVar("Part")
 Stored = TypeVar("Stored", Cost, Split)
+UNLOCATED = 0  # which is no location's id
 _MOST_MAPPED_BYTES = 2_000_000_000
 
 
@@ -51,6 +52,19 @@ def each_total(costs: QuerySet[Cost], basis: str) -> Iterator[tuple[int, int, Sh
     """Each sheet's cluster, start and totals, read as they are asked for."""
     for cluster_id, start_s, totals in _read(on_basis(costs, basis), "cluster_id", "start_s", "totals"):
         yield cluster_id, start_s, SheetTotals.decode(totals)
+
+
+def by_location(cluster: Cluster, basis: str, span_s: int, starts_s: Sequence[int]) -> Iterator[tuple[int, Sheet]]:
+    """With their starts, in order. A sheet that was stored without locations has all of its lines in `UNLOCATED`."""
+    stored = on_basis(Cost.objects.filter(cluster=cluster, span_s=span_s), basis)
+    for first in range(0, len(starts_s), sheets.AT_ONCE):
+        some = stored.filter(start_s__in=starts_s[first : first + sheets.AT_ONCE])
+        for start_s, locations in sorted(_read(some, "start_s", "locations")):
+            if locations:
+                yield start_s, Sheet.decode_locations(locations)
+            else:
+                line_ids, columns, _ = summed(some.filter(start_s=start_s), basis)
+                yield start_s, Sheet(line_ids * sheets.LOCATIONS + UNLOCATED, columns)
 
 
 def lines_in(costs: QuerySet[Cost]) -> Numbers:

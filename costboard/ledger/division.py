@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import count, groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +35,6 @@ from costboard.ledger.calc.spans import OPEN_DAY, RUN_RATE
 from costboard.ledger.models import Cost, Split
 
 NOT_KEPT = -2  # in place of a location, a node, a pod or a container
-_UNLOCATED = 0  # which is no location's id
 _ROWS_AT_ONCE = 50_000
 _OPEN_S = 2**40
 _OF_NODES = ("id", "name", "start_s", "end_s", "node_group", "capacity_type")
@@ -51,24 +52,20 @@ class Span(NamedTuple):
     by_location: Sheet
 
 
-def _located(sheet: Sheet) -> Sheet:
-    return sheet.by_location or Sheet(sheet.line_ids * LOCATIONS + _UNLOCATED, sheet.columns)
-
-
 def _spans(stored: QuerySet[Cost], cluster: Cluster, basis: str, unit_s: int) -> Iterator[Span]:
     """The open day has no locations of its own, and is read as its hours."""
-    own = stored.filter(cluster=cluster)
-    for day_s in own.filter(span_s=OPEN_DAY).values_list("start_s", flat=True)[:1]:
-        hours = Cost.objects.filter(cluster=cluster, span_s=HOUR, start_s__range=(day_s, day_s + DAY - 1))
-        own = own.exclude(span_s=OPEN_DAY) | hours
-    rows = (
-        costs.on_basis(own, basis)
-        .order_by("start_s")
-        .values_list("start_s", "span_s", "totals", "details", "locations")
-    )
-    for _, together in groupby(rows.iterator(sheets.AT_ONCE), lambda row: floor(row[0], unit_s)):
-        parts = [(start_s, start_s + span_s, data) for start_s, span_s, *data in together]
-        yield Span(parts[0][0], parts[-1][1], sheets.add(_located(Sheet.decode(*data)) for _, _, data in parts))
+    listed = sorted(costs.on_basis(stored.filter(cluster=cluster), basis).values_list("start_s", "span_s"))
+
+    def each() -> Iterator[Span]:
+        for stored_s, alike in groupby(listed, itemgetter(1)):
+            starts_s, span_s = [start_s for start_s, _ in alike], stored_s
+            if stored_s == OPEN_DAY:
+                starts_s, span_s = list(range(starts_s[0], starts_s[0] + DAY, HOUR)), HOUR
+            for start_s, sheet in costs.by_location(cluster, basis, span_s, starts_s):
+                yield Span(start_s, start_s + span_s, sheet)
+
+    for _, together in groupby(each(), lambda span: floor(span.start_s, unit_s)):
+        yield reduce(lambda a, b: Span(a.start_s, b.end_s, sheets.add([a.by_location, b.by_location])), together)
 
 
 def _batches(spans: Iterator[Span]) -> Iterator[list[Span]]:
@@ -86,7 +83,8 @@ def _batches(spans: Iterator[Span]) -> Iterator[list[Span]]:
 
 
 def _cells(batch: Sequence[Span], is_wanted: Callable[[Numbers], Any]) -> Pieces:
-    each = [span.by_location.only(is_wanted(span.by_location.line_ids // LOCATIONS)) for span in batch]
+    wanted = ((span.by_location, is_wanted(span.by_location.line_ids // LOCATIONS)) for span in batch)
+    each = [sheet if chosen.all() else sheet.only(chosen) for sheet, chosen in wanted]
     line, location = np.divmod(np.concatenate([sheet.line_ids for sheet in each]), LOCATIONS)
     span = np.arange(len(each)).repeat([len(sheet.line_ids) for sheet in each])
     names = set().union(*(sheet.columns for sheet in each))
@@ -234,7 +232,9 @@ class Division:
                 continue
             found = Divided(cells, _numbers(span.start_s for span in batch), {})
             found = self._among_runs(cells, batch) if self._to_runs else found
-            location = np.where(found.pieces.keys["location"] == _UNLOCATED, NOT_KEPT, found.pieces.keys["location"])
+            location = np.where(
+                found.pieces.keys["location"] == costs.UNLOCATED, NOT_KEPT, found.pieces.keys["location"]
+            )
             yield found._replace(pieces=found.pieces._replace(keys={**found.pieces.keys, "location": location}))
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count, repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from costboard.reports.lines import Coded, Described
 from costboard.reports.query import Query
 
 MOST_PODS = 300_000  # in a report that has a row for each
+_KEY_OF = attrgetter(*LineKey._fields)
 
 
 class Placed(NamedTuple):
@@ -75,7 +77,7 @@ class Details:
             lines = _narrowed(query, cluster, by_cluster[cluster.id])
             if "pod" in query.fields:
                 _check_size(query, cluster, lines)
-            ids = {LineKey._make(getattr(line, name) for name in LineKey._fields): line.id for line in lines}
+            ids = {LineKey._make(_KEY_OF(line)): line.id for line in lines}
             to_runs = any(field in OF_RUNS for field in query.details)
             self._divisions.append(Division(cluster, query.basis, ids, to_runs, "container" in query.details))
 

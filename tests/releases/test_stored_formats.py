@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 import pytest
+from msgspec import msgpack
 
 from clusters.asset_records import Front, Known
 from clusters.history import formats
@@ -17,7 +18,7 @@ from clusters.usage.excess import Excess
 from costboard.base.digest import content_id, id_parts
 from costboard.base.errors import UserError
 from costboard.ledger import costs
-from costboard.ledger.calc import columns, sheets
+from costboard.ledger.calc import columns, hour_split, sheets
 from costboard.ledger.calc.formats import read_bought, write_bought
 from costboard.ledger.calc.sheets import Sheet
 from costboard.ledger.models import Basis, Line
@@ -40,6 +41,13 @@ def test_a_sheet_keeps_its_columns_when_a_component_is_added(monkeypatch):
     assert {name: sheet.column(name)[0] for name in RELEASED_COLUMNS} == dict(
         zip(RELEASED_COLUMNS, range(100, 117), strict=True)
     )
+
+
+def test_an_hours_split():
+    doubles = {"id": struct.pack("<2d", 7, 9), "cpu/cpu": struct.pack("<2d", 30, 12)}
+    stored = [zlib.compress(msgpack.encode([nodes, {}, {}])) for nodes in (doubles, {"id": struct.pack("<d", 7)})]
+    nodes = hour_split.joined(stored).nodes
+    assert [nodes[name].tolist() for name in ("hour", "id", "cpu/cpu")] == [[0, 0, 1], [7, 9, 7], [30, 12, 0]]
 
 
 def test_a_sheet_by_location():

@@ -156,13 +156,15 @@ class Sheet(NamedTuple):
 
     @classmethod
     def decode(cls, totals: Stored, details: Stored, locations: Stored = b"") -> "Sheet":
-        by_location = None
-        if locations:
-            numbers = np.frombuffer(zlib.decompress(locations), _STORED)
-            rows = int(numbers[0])
-            by_location = cls(numbers[1 : 1 + rows], _columns(numbers[1 + rows :], rows))
+        by_location = cls.decode_locations(locations) if locations else None
         line_ids = SheetTotals.decode(totals).line_ids
         return cls(line_ids, _columns(np.frombuffer(details, _STORED), len(line_ids)), by_location)
+
+    @classmethod
+    def decode_locations(cls, locations: Stored) -> "Sheet":
+        numbers = np.frombuffer(zlib.decompress(locations), _STORED)
+        rows = int(numbers[0])
+        return cls(numbers[1 : 1 + rows], _columns(numbers[1 + rows :], rows))
 
 
 def _stored(*runs: Sequence[int] | Numbers) -> bytes:
