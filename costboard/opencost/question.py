@@ -13,9 +13,9 @@ from costboard.reports.window import Window
 from costboard.statements.policy import stored_policy
 from costboard.teams.access import Viewer
 
-_PARAMETERS = ("window", "aggregate", "step", "accumulate", "includeIdle", "shareIdle", "basis", "filter")
+_PARAMETERS = ("window", "aggregate", "step", "accumulate", "includeIdle", "idle", "shareIdle", "basis", "filter")
 # None of these changes an answer: idle is always worked out by node, and runs are kept to the second.
-_IGNORED = ("idle", "idleByNode", "resolution", "metrics", "includeAggregatedMetadata")
+_IGNORED = ("idleByNode", "resolution", "metrics", "includeAggregatedMetadata")
 _DEFAULT_AGGREGATE = "cluster,node,namespace,pod,container"
 _MOST_GROUPS = 12
 _OF_A_POD = ("workload", "node", "label_set_id")  # which give it its properties
@@ -45,6 +45,7 @@ def parse_question(parameters: Mapping[str, Sequence[str]], viewer: Viewer) -> Q
     if "window" not in given:
         raise UserError("window is missing.", "window")
     share_idle = yes_or_no("shareIdle", given.get("shareIdle"))
+    idle_parameter = "includeIdle" if "includeIdle" in given else "idle"  # the second is Kubecost's
     query = Query(
         windows.parse(given["window"]),
         viewer,
@@ -65,5 +66,5 @@ def parse_question(parameters: Mapping[str, Sequence[str]], viewer: Viewer) -> Q
         aggregate,
         chosen,
         _steps(query.window, given),
-        yes_or_no("includeIdle", given.get("includeIdle")) or share_idle,
+        yes_or_no(idle_parameter, given.get(idle_parameter)) or share_idle,
     )

@@ -50,6 +50,11 @@ def test_by_default_each_container_has_a_row_with_its_pods_properties(shop):
     assert sum(hourly(shop, includeIdle="true").values()) == pytest.approx(EVERYTHING)
 
 
+def test_idle_is_given_when_either_parameter_asks(shop):
+    each = {}, {"idle": "true"}, {"includeIdle": "true"}, {"idle": "true", "includeIdle": "false"}
+    assert [hourly(shop, aggregate="team", **asked).get("__idle__") for asked in each] == [None, IDLE, IDLE, None]
+
+
 def test_shared_idle_is_in_the_workloads_costs(shop):
     found = hourly(shop, aggregate="namespace", shareIdle="true")
     assert found["zebra-ns"] == pytest.approx(0.36 / 3 + 0.16 * 2 / 11 + 0.02, abs=1e-6)

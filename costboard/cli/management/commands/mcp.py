@@ -1,5 +1,5 @@
 import asyncio
-from contextlib import suppress
+import signal
 from typing import Any
 
 from django.db import close_old_connections
@@ -28,5 +28,5 @@ class Command(CostboardCommand):
     def handle(self, **options: Any) -> None:
         from costboard.mcp.server import serve_stdio
 
-        with suppress(KeyboardInterrupt):
-            asyncio.run(serve_stdio(_caller, _caller().viewer.role))
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's own handling would wait for the next line of input
+        asyncio.run(serve_stdio(_caller, _caller().viewer.role))
