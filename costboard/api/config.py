@@ -53,4 +53,5 @@ def apply_configuration(request: Request) -> ConfigOutcomeJson:
         document, sent = Document(body.get("name", "The file")[:200], body["file"].encode()), body.get("secrets", {})
     else:
         document, sent = Document("The file", read_body(request, MAX_BYTES)), {}
-    return applying.apply(document, secrets.of_caller(sent), prune=prune, dry_run=dry_run, on_server=False)
+    secret, user_id = secrets.of_caller(sent), request.user.pk
+    return applying.apply(document, secret, prune=prune, dry_run=dry_run, on_server=False, asked_by=user_id)

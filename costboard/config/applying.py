@@ -78,6 +78,14 @@ def _paired(kind: Kind[Any], entries: Entries) -> tuple[list[Item[Any]], list[St
     return items, [one for alike in left.values() for one in alike]
 
 
+def _in_force(kind: Kind[Any], entries: Entries, run: Run) -> Iterator[tuple[Place, Entry]]:
+    for place, entry, old in _paired(kind, entries)[0]:
+        if not old and (reason := kind.why_passed_over(entry)):
+            run.warnings.append(str(run.document.error([(place, reason)])))
+        else:
+            yield place, entry
+
+
 def _unlisted(kind: Kind[Any], left: Sequence[Stored[Any]], run: Run) -> list[Stored[Any]]:
     """Of a section that the file lacks, only what it once had."""
     whole = kind.section in run.document.content
@@ -105,7 +113,7 @@ def _mark(before: dict[Mark, bool], after: dict[Mark, bool]) -> None:
 
 def _store(wanted: dict[str, Entries], run: Run) -> tuple[list[outcome.ConfigChangeJson], list[outcome.ConfigItemJson]]:
     """What changed, and what is stored and unlisted."""
-    Managed.objects.select_for_update().get_or_create(section="", item="")
+    wanted = {kind.section: list(_in_force(kind, wanted[kind.section], run)) for kind in KINDS}
     marked, before = _marks(), {kind.section: list(kind.stored()) for kind in KINDS}
     run.marked = set(marked)
     for kind in sorted(KINDS, key=lambda kind: not kind.moves_members):
@@ -126,13 +134,20 @@ def _store(wanted: dict[str, Entries], run: Run) -> tuple[list[outcome.ConfigCha
 
 
 def apply(
-    document: Document, secret: Callable[[str], str], *, prune: bool, dry_run: bool, on_server: bool
+    document: Document,
+    secret: Callable[[str], str],
+    *,
+    prune: bool,
+    dry_run: bool,
+    on_server: bool,
+    asked_by: int | None = None,
 ) -> outcome.ConfigOutcomeJson:
     """Whole or not at all. `secret` gives the value of a variable that the file names."""
     wanted = _parsed(document)
     teams = {*every_team(), *services.teams(ownership()), *(entry["name"] for _, entry in wanted["teams"])}
-    run = Run(document, prune, secret, on_server, teams)
+    run = Run(document, prune, secret, on_server, asked_by, teams)
     with actors.through(actors.Via.CONFIG), transaction.atomic():
+        Managed.objects.select_for_update().get_or_create(section="", item="")  # applies take turns
         before = outcome.Sharing.in_force()
         changes, unlisted = _store(wanted, run)
         after = outcome.Sharing.in_force()

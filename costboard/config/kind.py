@@ -18,7 +18,7 @@ Row = TypeVar("Row")
 def text(description: str, choices: Iterable[str] = ()) -> JsonSchema:
     """An editor takes a bare 2026 or `no` for something else than text, so the schema must allow that."""
     allowed = {"enum": list(map(str, choices))} if choices else {"type": ["string", "number", "boolean"]}
-    return {"description": description, **allowed, "minLength": 1}
+    return {"description": description, **allowed, "pattern": r"\S"}
 
 
 def texts(description: str) -> JsonSchema:
@@ -70,6 +70,7 @@ class Run:
     prune: bool
     secret: Callable[[str], str]  # the value of a variable, or empty
     on_server: bool  # false for a caller of the API, who may not name the server's files
+    asked_by: int | None  # the id of a user, who may not lock themselves out
     teams: set[str]  # that the file declares, or that were known before
     marked: set[tuple[str, str]] = field(default_factory=set)  # the sections and ids of what it has listed before
     warnings: list[str] = field(default_factory=list)
@@ -107,6 +108,10 @@ class Kind(Generic[Row]):
 
     def remove(self, old: Stored[Row]) -> None:
         raise NotImplementedError
+
+    def why_passed_over(self, entry: Entry) -> str:
+        """For an entry that stands for nothing stored. Empty if it is to be added."""
+        return ""
 
     def is_current(self, item: Item[Row], run: Run) -> bool:
         return item.old is not None and item.old.entry == item.entry

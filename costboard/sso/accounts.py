@@ -77,6 +77,14 @@ def add_mapping(match: str, value: str, role: str, team: str) -> AccessMapping:
     return mapping
 
 
+def refuse_lockout(user_id: int | None) -> None:
+    """After a change of the mappings by this user, and within its transaction."""
+    if User.objects.filter(id=user_id or 0, is_superuser=False).exists():
+        raise UserError(
+            "You would no longer be an administrator. Add another mapping first, or let someone else make this change."
+        )
+
+
 @transaction.atomic
 def remove_mapping(mapping_id: int, asked_by: int | None = None) -> None:
     """`asked_by` is the id of a user, who may not lock themselves out."""
@@ -84,8 +92,7 @@ def remove_mapping(mapping_id: int, asked_by: int | None = None) -> None:
     if not AccessMapping.objects.filter(id=mapping_id).delete()[0]:
         raise UserError(f"There is no mapping {mapping_id}.", "id")
     apply_to_all()
-    if User.objects.filter(id=asked_by or 0, is_superuser=False).exists():
-        raise UserError("That mapping makes you an administrator. Add another first, or let someone else remove it.")
+    refuse_lockout(asked_by)
 
 
 @transaction.atomic

@@ -39,4 +39,5 @@ def with_successor(proposal: rules.Proposal) -> rules.Proposal:
     alike = {name for name in team_names(OPERATOR, after) if name.casefold() == team.casefold()} - {team, heir}
     if alike or after.canonical(team) != team:  # an alias would take those along, or does the job already
         return proposal
-    return proposal.succeeded(team, heir, is_rename=heir not in destinations, with_alias=_was_stated(team))
+    is_rename = not any(heir in (other, *theirs) for other, theirs in destinations.items() if other != team)
+    return proposal.succeeded(team, heir, is_rename, with_alias=_was_stated(team))

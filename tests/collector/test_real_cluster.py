@@ -4,7 +4,7 @@ import time
 
 from kubernetes.config import incluster_config
 
-from clusters.models import PodRun, Stretch
+from clusters.models import PodRun, Snapshot, Stretch
 from clusters.sources.live import snapshot_live
 from clusters.sources.registration import add_cluster
 from costboard.ledger.build import bring_all_up
@@ -51,6 +51,7 @@ def test_the_ledgers_are_equal_through_an_outage_and_a_kill_and_no_password_is_s
     come_and_go("while-it-is-dead")
     both_read(linked(link, "", in_cluster=True))
 
+    assert list(Snapshot.objects.exclude(error="").values_list("cluster__name", "error")) == []
     bring_all_up()
     ours, theirs = (costs(first_s - T0 - HOUR, first_s - T0 + HOUR, cluster=name)["rows"] for name in ("prod", "live"))
     assert [row | {"cluster": "live"} for row in ours] == [row | {"cluster": "live"} for row in theirs]

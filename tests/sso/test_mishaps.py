@@ -69,7 +69,7 @@ def test_an_administrator_cannot_click_their_own_role_away(provider, run):
     client, _ = provider.sign_in("one", groups=["first", "second"])
     for mapping in AccessMapping.objects.filter(role="administrator"):
         answer = client.post(f"/people/single-sign-on/{mapping.id}/delete/", follow=True)
-    assert "makes you an administrator" in answer.text
+    assert "no longer be an administrator" in answer.text
     assert [one.value for one in AccessMapping.objects.filter(role="administrator")] == ["second"]
 
 

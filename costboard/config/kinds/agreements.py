@@ -12,6 +12,7 @@ from costboard.ledger.payers import REAL
 from pricing.book import PriceBook
 from pricing.commitments import entry as entering
 from pricing.commitments import store
+from pricing.commitments.aws import matching
 from pricing.commitments.commitment import SERVICES, Commitment, Discount
 from pricing.items import PAYMENTS, TERMS
 
@@ -105,6 +106,10 @@ class Commitments(_Agreements[Commitment]):
 
     def parse(self, given: Entry) -> Entry:
         return _commitment_entry(self.record(given))
+
+    def why_passed_over(self, entry: Entry) -> str:
+        is_synced = matching.is_synced(self.record(entry))
+        return "This commitment is now synced from AWS, so its entry has no effect. Remove it." if is_synced else ""
 
     def save(self, entry: Entry, old: Stored[Commitment] | None, run: Run) -> None:
         if old:

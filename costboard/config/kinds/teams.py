@@ -149,6 +149,8 @@ class Mappings(Kind[AccessMapping]):
         super().store(items, unlisted, run)
         if before != list(AccessMapping.objects.order_by("id").values()):
             accounts.apply_to_all()
+            with run.document.reading((self.section,)):
+                accounts.refuse_lockout(run.asked_by)
 
 
 _USUAL_POLICY = asdict(SharingPolicy())

@@ -30,6 +30,12 @@ def _stand_in(synced: Commitment, entered: Collection[Commitment]) -> Commitment
     return next((c for c in alike if abs(c.start_s - synced.start_s) <= DAY), None)
 
 
+def is_synced(entered: Commitment) -> bool:
+    """Whether a sync has taken it over, or would have. One that is separate differs from one that it resembles."""
+    alike = [one for one in store.commitments() if _stand_in(one, [entered])]
+    return len(alike) > (1 if entered.separate else 0)
+
+
 def _merged(found: Sequence[Commitment], stored: list[Commitment]) -> Iterator[tuple[Commitment | None, Commitment]]:
     """Each commitment that changes, as it was and as it is to be."""
     synced, entered = {c.aws_id: c for c in stored if c.aws_id}, [c for c in stored if not c.aws_id]
