@@ -4,6 +4,7 @@ import time
 
 import msgspec
 
+from clusters.history import duplicate_clusters
 from clusters.history.recording import record
 from clusters.models import Access, Cluster, Snapshot
 from clusters.observation import Observation
@@ -41,6 +42,8 @@ def observe(cluster: Cluster) -> Observation:
                 "kube-system namespace has another UID. Point it back or, if the cluster was rebuilt, "
                 f"remove {cluster.name} and add it again."
             )
+        if not cursors.versions:  # the configuration file adds a cluster without contacting it
+            duplicate_clusters.refuse_overlap(cluster, duplicate_clusters.other_names(cluster, uid), now_s())
         cursors.cluster_uid = uid
         seen = Observation(now_s(), region=cluster.region if eks else "")
         reading.read_changes(api, cursors, seen, samples.sample_due(cluster, seen.at_s))

@@ -16,7 +16,7 @@ from costboard.base.aws import parse_region, parse_role
 from costboard.base.clock import now_s
 from costboard.base.errors import UserError
 
-_CONNECTION = ("access", "kubeconfig", "context", "eks_name", "role_arn")
+CONNECTION = ("access", "kubeconfig", "context", "eks_name", "role_arn")
 
 
 def _by_kubeconfig(name: str, paths: str, context: str) -> Cluster:
@@ -46,8 +46,15 @@ def _take_over(cluster: Cluster, uid: str) -> list[str]:
     return notes
 
 
+def locked(wanted: Cluster) -> Cluster:
+    """The stored one of that name. A new one is stored as it is wanted, so that the audit log has it in one entry."""
+    Cluster.objects.refuse_reserved(wanted.name)
+    fields = {name: getattr(wanted, name) for name in (*CONNECTION, "region", "account")}
+    return Cluster.objects.select_for_update().get_or_create(fields, name=wanted.name)[0]
+
+
 def _connect(cluster: Cluster, wanted: Cluster, cursors: Cursors) -> None:
-    for field in _CONNECTION:
+    for field in CONNECTION:
         setattr(cluster, field, getattr(wanted, field))
     cluster.region = wanted.region or cluster.region
     cluster.cursors = msgspec.to_builtins(cursors)
@@ -58,8 +65,7 @@ def _connect(cluster: Cluster, wanted: Cluster, cursors: Cursors) -> None:
 
 @transaction.atomic
 def _store(wanted: Cluster, uid: str) -> tuple[Cluster, list[str]]:
-    Cluster.objects.refuse_reserved(wanted.name)
-    cluster, _ = Cluster.objects.select_for_update().get_or_create(name=wanted.name)
+    cluster = locked(wanted)
     cursors = msgspec.convert(cluster.cursors, Cursors)
     cursors.tier_asked_s, cursors.tier_reported, cursors.batch, cursors.added_again = 0, False, "", False
     if not cluster.removed and cluster.uid not in ("", uid):
@@ -78,7 +84,7 @@ def _store(wanted: Cluster, uid: str) -> tuple[Cluster, list[str]]:
 @transaction.atomic
 def _store_collected(wanted: Cluster) -> Cluster:
     """Which cluster it is shows only in the collector's first batch, so that is where it is checked."""
-    cluster, _ = Cluster.objects.select_for_update().get_or_create(name=wanted.name)
+    cluster = locked(wanted)
     cursors = msgspec.convert(cluster.cursors, Cursors)
     cursors.tier_asked_s, cursors.tier_reported, cursors.eks_asked_s = 0, False, 0
     cursors.added_again |= cluster.removed

@@ -30,7 +30,7 @@ TABLES = {
         "{name}",
         "name access context eks_name role_arn account removed capacity_types",
         secret="kubeconfig",
-        by_hand="hours_from_s runs_from_s",
+        by_hand="region hours_from_s runs_from_s",
     ),
     "pricing.StoredCommitment": Table(
         "commitment",

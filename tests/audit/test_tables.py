@@ -20,7 +20,7 @@ BOOKKEEPING = {
     "alerts.Webhook": "error tried_s",
     "auth.User": "date_joined first_name last_login last_name",
     "budgets.Budget": "demo",
-    "clusters.Cluster": "asset_kinds control_plane covered cursors demo duplicated first_s latest_s region revision "
+    "clusters.Cluster": "asset_kinds control_plane covered cursors demo duplicated first_s latest_s revision "
     "sampled_s system_uid",
     "mail.Subscription": "due_s held_since_s problem",
     "pricing.AwsAccount": "number payer",

@@ -1,15 +1,23 @@
 """Export, diff and apply."""
 
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
 import pytest
 import yaml
 from django.contrib.auth.models import User
-from django.db import transaction
+from django.db import connection, transaction
 
 from clusters.models import Cluster
+from clusters.sources.live import snapshot_live
 from costboard.alerts import webhooks
 from costboard.alerts.models import Webhook
+from costboard.audit.models import Entry
+from costboard.base.errors import UserError
 from costboard.budgets.entry import set_budget
 from costboard.budgets.models import Budget
+from costboard.config import applying
+from costboard.config.document import Document
 from costboard.ledger.build import bring_all_up
 from costboard.mail import subscriptions
 from costboard.mail.models import Subscription
@@ -19,10 +27,14 @@ from costboard.sso import accounts
 from costboard.statements.policy import stored_policy
 from costboard.teams.models import StoredRule, Team, ownership
 from pricing.commitments import store
+from pricing.commitments.aws import matching
+from pricing.commitments.aws.replies import AccountCommitments
 from pricing.models import BillExport
+from tests.support import bills
 from tests.support.api import holder
+from tests.support.apiserver import api_server  # noqa: F401
 from tests.support.configuring import EVERYTHING, HOOK, database
-from tests.support.objects import DAY, T0, costs, totals
+from tests.support.objects import DAY, T0, costs, node, totals
 from tests.support.stating import close
 from tests.support.teams import add_rule, an_hour_of_teams, member_of
 
@@ -174,6 +186,16 @@ def test_the_future_of_an_agreement_can_change(apply):
     assert store.commitments() == []
 
 
+def test_a_commitment_that_a_sync_has_taken_over_is_not_added_again(apply, config):
+    apply(text := PLAN % "start: 2026-01-01, hourly: 1")
+    from_aws = store.commitments()[0]._replace(id=0, aws_id="1f0c", account="111122223333")
+    matching.save(AccountCommitments([from_aws], [], []))
+    diff = config("diff", text, "--prune")
+    assert (diff.code, "line 2: This commitment is now synced from AWS" in diff.err) == (0, True)
+    assert (apply(text), [one.aws_id for one in store.commitments()]) == ([], ["1f0c"])
+    assert apply(PLAN % "start: 2026-01-01, hourly: 1, separate: true")
+
+
 def test_a_new_agreement_says_how_far_back_it_counts(config):
     an_hour_of_teams()
     assert "counts from 2026-01-01 on" in config("diff", PLAN % "start: 2026-01-01, hourly: 1").err
@@ -185,6 +207,34 @@ def test_a_cluster_keeps_the_region_and_the_account_that_priced_its_past(apply, 
     apply(PLAN % "start: 2026-01-01, hourly: 1, account: 111122223333")
     assert "past costs" in config("apply", "clusters: [{name: prod, access: files, account: 444455556666}]").error
     assert "has run in us-east-1" in config("apply", "clusters: [{name: prod, access: eks, region: eu-west-1}]").error
+
+
+def test_a_cluster_keeps_the_name_by_which_the_bill_knows_it(apply, config):
+    an_hour_of_teams()
+    text = "clusters: [{name: prod, access: collector, account: 111122223333%s}]"
+    apply(text % ", region: us-east-1, eks_name: shop")
+    bills.import_bill(bills.control_plane(1, "0.07", name="shop"))
+    assert "past costs" in config("apply", text % "").error
+    assert apply(text.replace("collector", "eks") % ", region: us-east-1, eks_name: shop")
+
+
+def test_a_cluster_that_is_renamed_in_the_file_is_not_read_twice(apply, api_server):  # noqa: F811
+    api_server.put(node())
+    text = f"clusters: [{{name: %s, access: kubeconfig, kubeconfig: {api_server.kubeconfig}, context: test}}]"
+    apply(text % "old")
+    snapshot_live(Cluster.objects.get())
+    apply(text % "new")
+    with pytest.raises(UserError, match="same cluster as old"):
+        snapshot_live(Cluster.objects.get(name="new"))
+    apply(text % "new", "--prune")
+    assert snapshot_live(Cluster.objects.get(name="new")).nodes == 1
+
+
+def test_the_audit_log_has_a_clusters_new_region(apply):
+    apply("clusters: [{name: a, access: eks, region: eu-west-1}]")
+    apply("clusters: [{name: a, access: eks, region: eu-west-2}]")
+    added, changed = Entry.objects.order_by("id")
+    assert (added.after["access"], changed.changes) == ("eks", [("region", "eu-west-1", "eu-west-2")])
 
 
 def test_a_collected_cluster_keeps_its_place_when_its_entry_changes(apply):
@@ -210,6 +260,15 @@ def test_an_alias_gives_no_member_the_costs_of_another_team(config):
     assert [team.name for team in member.teams.all()] == ["blue"]
 
 
+def test_members_do_not_follow_a_new_name_that_also_gets_other_costs(apply):
+    an_hour_of_teams()
+    apply("teams: [{name: pay}]\nrules: [{effect: alias, value: red, team: pay}]")
+    member = member_of("pay")
+    both = "{effect: alias, value: red, team: all}, {effect: alias, value: blue, team: all}"
+    apply(f"teams: [{{name: all}}]\nrules: [{both}]")
+    assert [team.name for team in member.teams.all()] == ["pay"]
+
+
 def test_a_name_on_a_closed_statement_must_keep_an_alias(apply, config, time_machine):
     an_hour_of_teams()
     time_machine.shift(40 * DAY)
@@ -227,6 +286,45 @@ def test_a_lower_role_takes_effect_without_prune(apply):
     assert apply("mappings: [{group: ops, role: viewer}]") == [("change", "mappings", "group ops")]
     user.refresh_from_db()
     assert (user.is_superuser, user.is_staff) == (False, True)
+
+
+@pytest.mark.parametrize("mappings", ["[]", "[{group: ops, role: viewer}]"])
+def test_an_administrator_cannot_lock_themselves_out(mappings, apply):
+    apply("mappings: [{group: ops, role: administrator}]")
+    client = holder(admin=True, user=accounts.sign_in("1", "ann", "", groups=["ops"]))
+    answer = client.put("/api/v1/config/?prune=true", f"mappings: {mappings}", "application/yaml")
+    assert (answer.status_code, "no longer be an administrator" in answer.text) == (400, True)
+    assert User.objects.get(username="ann").is_superuser
+
+
+@pytest.mark.parametrize(
+    "text", ["subscriptions: [{to: a@example.com, report: ' '}]", DISCOUNT % "percent: 5, start: ' '"]
+)
+def test_a_blank_value_does_not_come_to_mean_everything(text, config):
+    assert "has no value" in config("apply", text).error
+
+
+def test_the_billed_basis_can_be_chosen_before_there_is_a_bill(apply):
+    an_hour_of_teams()
+    assert apply("sharing_policy: {basis: billed, services: included}") == [("change", "sharing_policy", "")]
+
+
+@pytest.mark.database  # on PostgreSQL too
+@pytest.mark.django_db(transaction=True)
+def test_of_two_applies_at_once_one_finds_nothing_left_to_do():
+    together = Barrier(2)
+
+    def changes(_):
+        document = Document("c.yaml", EVERYTHING.encode())
+        together.wait()
+        try:
+            return applying.apply(document, lambda name: HOOK, prune=True, dry_run=False, on_server=True)["changes"]
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(2) as pool:
+        assert sorted(map(bool, pool.map(changes, range(2)))) == [False, True]
+    assert (len(store.commitments()), StoredRule.objects.count(), Subscription.objects.count()) == (2, 3, 2)
 
 
 def test_whoever_has_unsubscribed_stays_so_and_a_users_address_is_the_user(apply):

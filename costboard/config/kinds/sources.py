@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterator
+from copy import copy
 
 from django.db.models import F
 
 from clusters.models import Access, Cluster, check_name
 from clusters.sources import kubeconfig
-from clusters.sources.registration import add_cluster
+from clusters.sources.registration import CONNECTION, add_cluster, locked
 from costboard.base.aws import parse_account, parse_region, parse_role
 from costboard.base.errors import UserError
 from costboard.config.kind import Entry, Kind, Run, Stored, text, without_blanks
 from costboard.ledger import bill_names
-from costboard.ledger.models import LedgerCursor
 from costboard.ledger.payers import REAL
 from costboard.ledger.removal import stop_watching
 from pricing.bill import s3
@@ -54,17 +54,26 @@ def _declared(entry: Entry) -> Cluster:
 
 
 def _keep_past_costs(cluster: Cluster, wanted: Cluster) -> None:
-    """Its region sets its prices, and its account which commitments and which rows of the bill are its own."""
+    """Its region sets its prices, its account its commitments, and with its name in EKS its rows of the bill."""
     if wanted.region and cluster.region not in ("", wanted.region):
         raise UserError(f"{cluster.name} has run in {cluster.region}. Give another cluster another name.", "region")
-    cursor = LedgerCursor.objects.filter(cluster=cluster).first()
-    names, wanted.cursors = bill_names.names_of(cursor.bill_names if cursor else ()), cluster.identity
-    counts = any(one.account for one in REAL.commitments()) or REAL.deliveries()
-    if counts and (account := bill_names.account_of(cluster, names)) != bill_names.account_of(wanted, names):
+    changed = copy(cluster)
+    for name in (*CONNECTION, "account"):
+        setattr(changed, name, getattr(wanted, name))
+    deliveries = REAL.deliveries()
+    names = bill_names.identify(cluster, deliveries)
+    counts = deliveries or any(one.account for one in REAL.commitments())
+    if counts and (account := bill_names.account_of(cluster, names)) != bill_names.account_of(changed, names):
         raise UserError(
             f"The account of {cluster.name} has been {account or 'unknown'}, and a change could alter its past costs. "
             f"State the right one here, and with `costboard cluster add {cluster.name} --account ID` if it is another.",
             "account",
+        )
+    if bill_names.identify(changed, deliveries) != names:
+        raise UserError(
+            f"The bill finds {cluster.name} by its name in EKS, and a change would alter its past costs. If that name "
+            f"was wrong, correct it with `costboard cluster add {cluster.name}` first.",
+            "eks_name",
         )
 
 
@@ -98,17 +107,16 @@ class Clusters(Kind[Cluster]):
 
     def save(self, entry: Entry, old: Stored[Cluster] | None, run: Run) -> None:
         wanted = _declared(entry)
-        Cluster.objects.refuse_reserved(wanted.name)
-        cluster, _ = Cluster.objects.select_for_update().get_or_create(name=wanted.name)
-        if "kubeconfig" in entry and wanted.kubeconfig != cluster.kubeconfig and not run.on_server:
+        known = Cluster.objects.filter(name=wanted.name, kubeconfig=wanted.kubeconfig)
+        if "kubeconfig" in entry and not (run.on_server or known.exists()):
             raise UserError(
                 "A kubeconfig can run programs, so only a command on the server can name one.", "kubeconfig"
             )
         if wanted.kubeconfig:
             kubeconfig.Kubeconfig(wanted.kubeconfig).context(wanted.context)
-        if cluster.latest_s:
+        if (cluster := locked(wanted)).latest_s:
             _keep_past_costs(cluster, wanted)
-        fields = {name: getattr(wanted, name) for name in ("access", "kubeconfig", "context", "eks_name", "role_arn")}
+        fields = {name: getattr(wanted, name) for name in CONNECTION}
         if wanted.access == Access.COLLECTOR:  # whose place in its stream of batches must stay
             eks = {"eks_region": wanted.region, "eks_name": wanted.eks_name, "role_arn": wanted.role_arn}
             add_cluster(wanted.name, collector=True, in_cluster=False, **eks)
