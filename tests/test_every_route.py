@@ -119,7 +119,7 @@ def test_a_member_of_another_team_finds_no_row_total_name_or_suggestion(by_token
                 assert (status, text.replace("zebra", "zebry")) == unknown, address
                 text = text.replace("zebra", "")
             assert not SECRET.search(text), (address, SECRET.findall(text))
-            if status == 200 and "otter-api" in text:
+            if status == 200 and re.search("otter-(api|ns)", text):
                 seen_own.add(path)
             if status in (401, 403, 405) or (by_token and not path.startswith("/api/")):
                 break

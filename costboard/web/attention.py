@@ -47,7 +47,7 @@ def _faults(viewer: Viewer) -> Iterator[Notice]:
 def _budgets(viewer: Viewer) -> Iterator[Notice]:
     for one in budget_statuses(viewer, now_s()):
         budget, ahead = one.budget, one.forecast
-        of_budget = f"of {dollars_text(budget.monthly_nano)}"
+        of_budget = f"of {dollars_text(budget.monthly_nano)}, at {one.query.basis} prices"
         if one.state == BudgetState.OVER:
             detail = f"{dollars_text(ahead.spent or 0)} spent, {of_budget}"
             yield Notice(f"{budget.title} is over its budget", detail, budget.path, is_urgent=True)

@@ -114,7 +114,7 @@ class UserErrorPages(MiddlewareMixin):
                 last_s = parse_time(request.GET[last]) + (DAY - 1 if last.endswith("through") else 0)
                 if parse_time(request.GET[first]) > last_s:
                     asked = request.GET.copy()
-                    asked[first], asked[last] = asked[last], asked[first]
+                    asked[first], asked[last] = str(asked[last]), str(asked[first])
                     return HttpResponseRedirect(f"{escape_uri_path(request.path)}?{asked.urlencode()}")
         return None
 
