@@ -373,6 +373,8 @@ def test_pages_mark_what_the_file_manages(apply, admin_client):
         "/statements/policy/": 1,
         "/explorer/saved/": 1,
         "/budgets/": 2,
+        "/clusters/": 1,
+        "/people/": 2,
         "/mail/": 2,
         "/alerts/webhooks/": 1,
     }

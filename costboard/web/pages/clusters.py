@@ -27,7 +27,7 @@ from costboard.web.guards import action, route
 
 @route("clusters/", "clusters")
 def clusters(request: HttpRequest) -> HttpResponse:
-    return CostView(request, ["cluster"]).render("clusters/all.html", clusters=Cluster.objects.all())
+    return CostView(request, ["cluster"]).render("clusters/all.html", clusters=Cluster.objects.only("name"))
 
 
 def _group_row(group: NodeGroup) -> dict[str, object]:
