@@ -66,6 +66,11 @@ def count(amounts: Mapping[str, int]) -> int:
     return devices + sum(n for name, n in amounts.items() if _MIG.match(name))
 
 
+def added_up(amounts: Mapping[str, int]) -> int:
+    """All accelerator resources, whatever their units. It serves only to compare the containers of one pod."""
+    return min(_MOST, sum(n for name, n in amounts.items() if _ACCELERATOR.fullmatch(name)))
+
+
 def describe(amounts: Mapping[str, int], more: Mapping[str, int]) -> str:
     """`more` holds any of `FRACTION`, `MEMORY` and `CLAIMS`."""
     found = {name: n for name, n in more.items() if n > 0}

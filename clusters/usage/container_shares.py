@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from clusters.kube import accelerators
 from clusters.kube.pod_specs import amounts, storable, to_resources
 from clusters.models import Cluster, Traits
 from clusters.records import ContainerRequests, PodTraits
@@ -25,7 +26,9 @@ class ContainerUse(NamedTuple):
 
 
 def _requested(container: ContainerRequests) -> Held:
-    return storable(to_resources(amounts({**container.limits, **container.requests}, "")))[:3]
+    asked = amounts({**container.limits, **container.requests}, "")
+    cpu, memory, gpus, _ = storable(to_resources(asked))
+    return cpu, memory, gpus or accelerators.added_up(asked)
 
 
 def _of_requests(traits: PodTraits, resource: int) -> Counter[str | None]:
@@ -50,24 +53,30 @@ class ContainerShares:
 
     def __init__(self, traits: PodTraits) -> None:
         self.running: list[str | None] = [one.name for one in traits.containers if one.role != "init"] or [None]
-        evenly = dict.fromkeys(self.running, 1)
-        self._by_requests = [_of_requests(traits, resource) or evenly for resource in range(3)]
+        self._evenly = dict.fromkeys(self.running, 1)
+        # A GPU that comes by an annotation or a claim is the only application's, or else the pod's as a whole.
+        apps = [one.name for one in traits.containers if one.role == "app"]
+        otherwise = self._evenly, self._evenly, {apps[0] if len(apps) == 1 else None: 1}
+        self._by_requests = [_of_requests(traits, resource) or otherwise[resource] for resource in range(3)]
 
-    def _weights(self, use: Mapping[str, ContainerUse], resource: int) -> Mapping[str | None, float]:
-        measured = {name: one for name, one in use.items() if name in self.running and resource != _GPUS}
+    def _weights(self, use: Mapping[str, ContainerUse] | None, resource: int) -> Mapping[str | None, float]:
+        if use is None or resource == _GPUS:
+            return self._by_requests[resource]
+        measured = {name: one for name, one in use.items() if name in self.running}
         ways: list[Mapping[str | None, float]] = [
             {name: one.beyond_requests[resource] for name, one in measured.items()},
             {name: one.used[resource] for name, one in measured.items()},
+            {name: asked for name, asked in self._by_requests[resource].items() if name in self.running},
         ]
-        return next((way for way in ways if any(way.values())), self._by_requests[resource])
+        return next((way for way in ways if any(way.values())), self._evenly)
 
-    def of(self, use: Mapping[str, ContainerUse]) -> dict[str | None, Held]:
-        """Of what the pod used beyond its requests or, without any `use`, of the requests.
+    def of(self, use: Mapping[str, ContainerUse] | None, has_gpus: bool) -> dict[str | None, Held]:
+        """Of the requests or, with `use`, of what the pod used beyond them.
 
-        Failing one it goes by usage, then by requests, and last evenly to the containers that keep running.
+        That goes to the containers that keep running: by their own excess, or else by usage, by requests or evenly.
         """
         found = {name: [0.0, 0.0, 0.0] for name in self.running}
-        for resource in range(3):
+        for resource in range(3 if has_gpus else _GPUS):
             whole = sum((weights := self._weights(use, resource)).values())
             for name, weight in weights.items():
                 found.setdefault(name, [0.0, 0.0, 0.0])[resource] = weight / whole

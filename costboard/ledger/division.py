@@ -51,20 +51,27 @@ class Span(NamedTuple):
     end_s: int
     by_location: Sheet
 
+    def is_before(self, first_snapshot_s: int) -> bool:
+        """Then only the bill tells of it, and not by zone, node or pod."""
+        return 0 < self.end_s <= first_snapshot_s
+
 
 def _spans(stored: QuerySet[Cost], cluster: Cluster, basis: str, unit_s: int) -> Iterator[Span]:
-    """The open day has no locations of its own, and is read as its hours."""
-    listed = sorted(costs.on_basis(stored.filter(cluster=cluster), basis).values_list("start_s", "span_s"))
+    """Two days are read as their hours: the open one, which has no locations, and one that the bill alone begins."""
+    first_s, listed = cluster.history.first_s, []
+    mixed_day_s = floor(first_s, DAY) if basis == "billed" and not cluster.hours_from_s else None
+    for start_s, span_s in costs.on_basis(stored.filter(cluster=cluster), basis).values_list("start_s", "span_s"):
+        if span_s == OPEN_DAY or (start_s, span_s) == (mixed_day_s, DAY):
+            listed += [(hour_s, HOUR) for hour_s in range(start_s, start_s + DAY, HOUR)]
+        else:
+            listed.append((start_s, span_s))
 
     def each() -> Iterator[Span]:
-        for stored_s, alike in groupby(listed, itemgetter(1)):
-            starts_s, span_s = [start_s for start_s, _ in alike], stored_s
-            if stored_s == OPEN_DAY:
-                starts_s, span_s = list(range(starts_s[0], starts_s[0] + DAY, HOUR)), HOUR
-            for start_s, sheet in costs.by_location(cluster, basis, span_s, starts_s):
+        for span_s, alike in groupby(sorted(listed), itemgetter(1)):
+            for start_s, sheet in costs.by_location(cluster, basis, span_s, [start_s for start_s, _ in alike]):
                 yield Span(start_s, start_s + span_s, sheet)
 
-    for _, together in groupby(each(), lambda span: floor(span.start_s, unit_s)):
+    for _, together in groupby(each(), lambda span: (floor(span.start_s, unit_s), span.is_before(first_s))):
         yield reduce(lambda a, b: Span(a.start_s, b.end_s, sheets.add([a.by_location, b.by_location])), together)
 
 
@@ -211,15 +218,20 @@ class Division:
 
     def _among_containers(self, pieces: Pieces, runs: Runs, days_s: Numbers) -> tuple[Pieces, list[str | None]]:
         """Pods are alike that have the same containers and, for what they used beyond requests, workload and day."""
+        has_gpus = pieces.columns.get("gpu", np.zeros_like(pieces.keys["pod"])) != 0
         pod, beyond = pieces.keys["pod"], pieces.keys["beyond"]
         traits_ids, workload_ids = (np.append(ids, 0)[pod] for ids in (runs.traits_ids, runs.workload_ids))
         numbered: dict[tuple[int, ...], int] = defaultdict(count().__next__)
-        of_pieces = traits_ids, np.where(beyond, days_s[pieces.keys["span"]], 0), np.where(beyond, workload_ids, 0)
+        used_on_s = np.where(beyond, days_s[pieces.keys["span"]], 0)
+        of_pieces = traits_ids, used_on_s, np.where(beyond, workload_ids, 0), has_gpus
         kinds = _numbers(map(numbered.__getitem__, zip(*(one.tolist() for one in of_pieces), strict=True)))
-        traits = container_shares.by_traits({traits_id for traits_id, _, _ in numbered})
-        used = [(day_s, workload_id) for i, day_s, workload_id in numbered if day_s and len(traits[i].running) > 1]
+        traits = container_shares.by_traits({traits_id for traits_id, *_ in numbered})
+        used = [(day_s, workload_id) for i, day_s, workload_id, _ in numbered if day_s and len(traits[i].running) > 1]
         use = container_shares.daily_use(self.cluster, {day_s for day_s, _ in used}, {i for _, i in used})
-        each = [traits[traits_id].of(use.get((day_s, workload_id), {})) for traits_id, day_s, workload_id in numbered]
+        each = [
+            traits[traits_id].of(use.get((day_s, workload_id), {}) if day_s else None, bool(gpus))
+            for traits_id, day_s, workload_id, gpus in numbered
+        ]
         counts, shares = _numbers(map(len, each)), np.array([part for one in each for part in one.values()], float)
         pieces, rows = among_containers(pieces, (counts.cumsum() - counts)[kinds], counts[kinds], shares)
         return pieces._replace(keys={**pieces.keys, "container": rows}), [name for one in each for name in one]
@@ -232,10 +244,12 @@ class Division:
                 continue
             found = Divided(cells, _numbers(span.start_s for span in batch), {})
             found = self._among_runs(cells, batch) if self._to_runs else found
-            location = np.where(
-                found.pieces.keys["location"] == costs.UNLOCATED, NOT_KEPT, found.pieces.keys["location"]
-            )
-            yield found._replace(pieces=found.pieces._replace(keys={**found.pieces.keys, "location": location}))
+            keys = dict(found.pieces.keys)
+            keys["location"] = np.where(keys["location"] == costs.UNLOCATED, NOT_KEPT, keys["location"])
+            if any(unwatched := [span.is_before(self.cluster.history.first_s) for span in batch]):
+                of_bill = np.array(unwatched)[keys["span"]]
+                keys |= {name: np.where(of_bill, NOT_KEPT, keys[name]) for name in ("location", *found.names)}
+            yield found._replace(pieces=found.pieces._replace(keys=keys))
 
 
 def _held(runs: NodeRuns | PodRuns, at_s: int) -> Numbers:

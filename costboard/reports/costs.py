@@ -1,6 +1,6 @@
 """Answering a query from the ledger: what each group spent, and its run rate."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -32,6 +32,7 @@ from costboard.reports.bill import services
 from costboard.reports.bill.month import frozen_warnings
 from costboard.reports.coverage import Coverage, coverage
 from costboard.reports.details import Details
+from costboard.reports.dimensions import DETAILS
 from costboard.reports.dropped import merged_runs, missing_runs
 from costboard.reports.grouping import Group, Grouping, unknown_labels, unmatched_values
 from costboard.reports.query import BILLED, BY_CLUSTER, BY_NODE, Query
@@ -293,6 +294,16 @@ def _why_nothing(query: Query) -> CostWarning:
     return CostWarning(WarningCode.UNKNOWN_TEAM, message, "Is the name spelled so?")
 
 
+def _unmatched_details(reading: LedgerReading) -> Iterator[CostWarning]:
+    """As `unmatched_values`, for the filters whose values only the window's costs can tell."""
+    for field in ("account", *DETAILS):
+        if len(values := reading.query.filters.get(field, ())) > 1:
+            had = {row.fields[field] for row in reading.rows((field,))}
+            if unknown := [repr(value) for value in values if value and value not in had]:
+                message = f"Nothing in this window has the {field} {listing(unknown)}, so that adds nothing."
+                yield CostWarning(WarningCode.UNMATCHED_FILTER, message, "If it should, check the spelling.")
+
+
 def report(query: Query, run_rate: bool = True) -> Report:
     """`run_rate` says whether that will be shown, and so needs warnings too."""
     covered = coverage(query.clusters(), query.window, query.basis)
@@ -317,7 +328,7 @@ def report(query: Query, run_rate: bool = True) -> Report:
         message = f"Nothing in this window has that {listing(sorted(query.filters))}."
         warnings.insert(0, CostWarning(WarningCode.UNMATCHED_FILTER, message, "If it should, check the spelling."))
     else:
-        warnings[:0] = unmatched_values(query)
+        warnings[:0] = [*unmatched_values(query), *_unmatched_details(reading)]
     if query.basis == BILLED:
         warnings += [
             *frozen_warnings((one.cluster for one in covered.watched), query.window),

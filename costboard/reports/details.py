@@ -10,7 +10,7 @@ import numpy as np
 from django.db.models import QuerySet
 
 from clusters.models import Cluster, PodRun
-from costboard.base.clock import DAY, day_text
+from costboard.base.clock import DAY, HOUR, day_text, floor
 from costboard.base.errors import UserError
 from costboard.base.warnings import CostWarning, WarningCode
 from costboard.base.words import listing
@@ -18,10 +18,11 @@ from costboard.ledger.calc.columns import LineKey, LocationKey
 from costboard.ledger.calc.sheets import Numbers, Sheet
 from costboard.ledger.division import Divided, Division
 from costboard.ledger.models import Cost, Location
+from costboard.reports.coverage import coverage
 from costboard.reports.dimensions import LOCATION, NOT_KEPT, OF_RUNS
 from costboard.reports.grouping import Group, Grouping, combinations
 from costboard.reports.lines import Coded, Described
-from costboard.reports.query import Query
+from costboard.reports.query import BILLED, Query
 
 MOST_PODS = 300_000  # in a report that has a row for each
 _KEY_OF = attrgetter(*LineKey._fields)
@@ -128,17 +129,34 @@ class Details:
                 yield self._place(found, division.cluster)
 
 
+def _begun_by_the_bill(query: Query) -> dict[str, int]:
+    """The first snapshot of each cluster that has earlier costs in the window."""
+    start_s, end_s = query.window.span
+    watched = coverage(query.clusters(), query.window, BILLED).watched if query.basis == BILLED else []
+    return {
+        one.cluster.name: one.first_s
+        for one in watched
+        if one.billed_history_s(start_s, min(end_s, floor(one.first_s, HOUR)))
+    }
+
+
 def not_kept(query: Query, fields: list[str]) -> list[CostWarning]:
     """For those of the fields that some of the window's costs cannot be told apart by."""
     found, (start_s, end_s) = [], query.window.span
+
+    def since(by_cluster: dict[str, int]) -> str:
+        return "from " + listing([f"{day_text(from_s)} in {name}" for name, from_s in by_cluster.items()])
+
     if asked := [field for field in fields if field in OF_RUNS]:
         pruned = query.clusters().filter(runs_from_s__gt=start_s, first_s__lt=end_s)
-        if since := [f"{day_text(cluster.runs_from_s)} in {cluster.name}" for cluster in pruned]:
-            found.append((asked, f"from {listing(since)}"))
+        if from_s := _begun_by_the_bill(query) | dict(pruned.values_list("name", "runs_from_s")):
+            found.append((asked, since(from_s)))
     if asked := [field for field in fields if field in LOCATION[1:]]:
         days = Cost.objects.filter(cluster__in=query.clusters(), span_s=DAY, start_s__range=(start_s, end_s - 1))
         if last_s := days.filter(locations=b"").order_by("-start_s").values_list("start_s", flat=True).first():
             found.append((asked, f"after {day_text(last_s)}"))
+        elif from_s := _begun_by_the_bill(query):
+            found.append((asked, since(from_s)))
     return [
         CostWarning(
             WarningCode.RUNS_NOT_KEPT,

@@ -184,7 +184,7 @@ class Hours:
             held, reserved, whole = (table[f"{size}/{resource}"] for size in ("held", "reserved", "whole"))
             own = pool * (whole - held - reserved if is_usable else reserved) / np.maximum(whole, 1)
             columns[name] = columns.get(name, 0) + own
-            columns[f"moved_{name}"] = columns.get(f"moved_{name}", 0) + np.where(held, own, 0)
+            columns[f"moved_{name}"] = columns.get(f"moved_{name}", 0) - np.where(held, own, 0)
         line = np.append(line_ids[self._nodes.group], NONE)[self._node]
         keys = {"span": self._span, "line": line, "location": self._location[self._node], "node": self._node}
         return _merged(self._node * _SPANS + self._span, keys, columns)
@@ -212,13 +212,25 @@ class _Apportioning:
         self._first = self._last - counts + 1
         self._evenly = (np.arange(len(places)) - self._first[places] + 1) / counts[places]
 
-    def __call__(self, totals: Numbers, weights: Floats) -> Numbers:
-        """As `money.apportion` does. Where all of a total's weights are zero, its parts are equal."""
-        running = np.abs(weights).cumsum()
+    def _running(self, weights: Floats) -> tuple[Floats, Floats]:
+        """For each part: the sum of its total's weights up to it, and of them all."""
+        running = weights.cumsum()
         running -= np.append(0, running)[self._first][self._places]
-        whole = running[self._last][self._places]
+        return running, running[self._last][self._places]
+
+    def __call__(self, totals: Numbers, weights: Floats) -> Numbers:
+        """As `money.apportion` does. Where all of a total's weights are zero, its parts are equal.
+
+        Weights of both signs, as of a node that the bill credits beside one that it charges, must be amounts. Each part
+        then gets its own, and only what they leave of the total is apportioned.
+        """
+        running, whole = self._running(np.abs(weights))
         part = np.divide(running, whole, out=self._evenly.copy(), where=whole > 0)
-        due = np.rint(totals[self._places] * part).astype(np.int64)
+        exact = totals[self._places] * part
+        if weights.min(initial=0) < 0:
+            credited, all_credited = self._running(np.minimum(weights, 0))
+            exact += 2 * (credited - all_credited * part)
+        due = np.rint(exact).astype(np.int64)
         given = np.append(0, due[:-1])
         given[self._first] = 0
         return np.asarray(due - given)
