@@ -98,7 +98,7 @@ def list_findings(caller: Caller, asked: FindingArguments) -> Json:
     return {
         **without_details(summary),
         "done": without_details(summary["done"], "teams"),
-        **listed("findings", list(map(_finding, found.rows)), limit, "monthly_saving"),
+        **listed("findings", list(map(_finding, found.rows)), limit),  # they overlap, so the rest get no sum
     }
 
 

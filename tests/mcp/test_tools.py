@@ -15,6 +15,9 @@ from mcp.client.streamable_http import streamable_http_client
 
 from clusters.models import Cluster
 from costboard.advice.comparison import stored
+from costboard.mcp.advice import list_findings
+from costboard.mcp.tool import Caller
+from costboard.teams.access import OPERATOR
 from costboard.teams.models import Token
 from tests.support import manifests
 from tests.support.api import holder
@@ -128,6 +131,11 @@ def test_a_teams_token_gets_nothing_of_another_team(ask):
     assert float(costs["total"]) == pytest.approx(HOURS * WEB)
     assert {one["team"] for one in findings["findings"]} <= {"otter"}
     assert not {"verdict", "scenarios"} & compared["comparisons"][0].keys()
+
+
+def test_findings_beyond_the_limit_get_no_sum_since_they_overlap():
+    found = list_findings(Caller(OPERATOR, patient=True), {"limit": 0})
+    assert (found["findings"], set(found["other_findings"])) == ([], {"count"})
 
 
 def test_a_wrong_argument_is_named_and_a_finding_comes_in_full(live_server):

@@ -1,7 +1,10 @@
 """Single rows by node, pod and container, where things change or are unusual. Prices are those of `test_details`."""
 
+from decimal import Decimal
+
 import pytest
 
+from clusters.history.duplicate_clusters import mark_duplicated
 from clusters.models import Cluster
 from clusters.sources.registration import state_account
 from costboard.ledger.build import bring_all_up
@@ -12,7 +15,7 @@ from costboard.reports.query import parse_query
 from costboard.teams.access import OPERATOR
 from tests.reports.test_details import WEB, ZONE_B, by, container, for_an_hour, prices, two_zones  # noqa: F401
 from tests.support import bills
-from tests.support.objects import DAY, HOUR, costs, metrics, node, pod, set_rates, snapshot, upload
+from tests.support.objects import DAY, HOUR, costs, metrics, node, pod, set_rates, snapshot, totals, upload
 
 pytestmark = pytest.mark.django_db
 PROXY = container("istio-proxy", "100m")
@@ -144,3 +147,23 @@ def test_a_slip_among_several_values_is_pointed_out():
     two_zones()
     query = parse_query({"window": ["2026-09"], "zone": ["us-east-1a", "us-east1b"]}, OPERATOR)
     assert report(query).warnings[0].message == "Nothing in this window has the zone 'us-east1b', so that adds nothing."
+
+
+def test_one_off_runs_share_a_workload_and_each_has_its_pod():
+    once = {"spec": {"restartPolicy": "Never"}}
+    for_an_hour(node(), pod("train-x7k2p", **once), pod("train-b9c4d", cpu="2", memory="8Gi", **once))
+    assert totals(costs(namespace="shop")) == {"train-*": Decimal("0.39")}
+    assert of_pods("pod") == {"train-x7k2p": 0.13, "train-b9c4d": 0.26}
+
+
+def test_a_cluster_that_was_stored_under_two_names_has_each_pod_once():
+    both = node(), pod("web-0", **WEB)
+    for at_s in (0, HOUR + HOUR // 2):
+        snapshot(at_s, *both)
+    snapshot(HOUR, *both, cluster="again")
+    snapshot(2 * HOUR, *both, pod("web-1", created=HOUR + HOUR // 4, **WEB), cluster="again")
+    Cluster.objects.update(system_uid="one")
+    mark_duplicated("one")
+    bring_all_up()
+    assert of_pods("pod", cluster="again") == {"web-0": 0.065, "web-1": 0.065}
+    assert of_pods("pod") == {"web-0": 0.26, "web-1": 0.065}
