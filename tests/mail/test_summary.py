@@ -9,10 +9,11 @@ from costboard.budgets.entry import set_budget
 from costboard.mail.models import Delivery, Subscription
 from costboard.mail.recipients import recipient_of
 from costboard.mail.summary.content import Summary, letter
+from costboard.reports import saved
 from costboard.reports.window import Window
 from tests.support import comparing
 from tests.support.advising import findings
-from tests.support.mailing import running, two_teams
+from tests.support.mailing import administrator, running, two_teams
 from tests.support.objects import DAY, HOUR, T0, node, pod, set_price, snapshot
 from tests.support.trimming import trimmed_one_after_the_other
 
@@ -201,3 +202,13 @@ def test_the_summary_mail_has_what_each_team_saved(db):
     assert "SAVED SO FAR" in text()
     assert all(f"$140.16  {team}" in text() for team in ("red", "blue"))
     assert ("saves $140.16" in text(team="red"), "blue" in text(team="red")) == (True, False)
+
+
+def test_a_report_on_one_pod_has_its_cost_and_budget_and_says_why_it_shows_no_change(teams):
+    owner = administrator()
+    report = saved.save(saved.ReportReader.of(owner), "Front", {"pod": ["front-0"], "by": ["container"]}, shared=True)
+    set_budget("100", report_id=report.id)
+    about = Subscription(outside_address="finance@example.com", report=report)
+    summary = Summary(about, recipient_of(about).viewer, Window(T0 + DAY, T0 + 2 * DAY))
+    assert (summary.total, "$32.40" in summary.outlook[0].text) == ("$1.08", True)
+    assert summary.not_compared == "Not compared with the period before, since the report filters by pod."

@@ -152,6 +152,8 @@ class Summary:
     def not_compared(self) -> str:
         if not self.rows:
             return ""
+        if filters := self.query.detail_filters:
+            return f"Not compared with the period before, since the report filters by {listing(filters)}."
         if self._is_first:
             return "Not compared with the period before, which has no snapshots."
         return "Not compared with the period before, since the data for the two is not equally complete."
