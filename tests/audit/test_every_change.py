@@ -33,6 +33,7 @@ FIRST = {("delete", "findings/{finding}/dismissal/"): "put", ("delete", "demo/")
 READING_COMMANDS = {
     *("audit", "backup", "compare", "doctor", "estimate", "export", "instances", "report", "runs", "serve", "setup"),
     *("summary", "why"),
+    "mcp",  # which only reads
     *("collect", "config", "prune", "restore"),  # the first has no database, and test_entries.py has the others
 }
 COMMANDS = """
