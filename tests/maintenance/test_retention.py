@@ -48,6 +48,7 @@ def test_a_dry_run_names_what_then_goes_and_every_day_keeps_its_costs(history, r
         ("hourly costs", "2026-09-05", 4 * 24),
         ("snapshot records", "2026-09-05", 2),
         ("pod runs", "2026-09-03", 1),
+        ("hours of costs by node", "2026-09-03", 2 * 24),
     }
     assert (PodRun.objects.count(), total(HOUR, 2 * HOUR)) == (2, Decimal("0.62"))
 

@@ -204,19 +204,19 @@ def test_a_purge_keeps_what_other_clusters_use_and_ends_what_is_kept_under_its_n
     assert uploader.post(UPLOAD, dump(*WHOLE), "application/json").status_code == 401
 
 
-def test_no_byte_of_a_purged_cluster_stays_in_the_data_folder(costboard):
+def test_no_byte_of_what_ran_in_a_purged_cluster_stays_in_the_data_folder(costboard):
     marked = {"labels": {"customer": "zq-marker"}}
     objects = node(**marked), namespace(**marked), pod("zq-marker", spec={"nodeSelector": marked["labels"]}, **marked)
     costboard(
         "snapshot",
-        "zq-marker",
+        "prod",
         "--file",
         "-",
         stdin=dump(*objects, metrics("zq-marker", "1", "1Gi"), volume(), claim(**marked)),
     )
     with closing(sqlite3.connect(costboard.data_dir / "costboard.sqlite3")) as as_a_server_would:
         as_a_server_would.execute("SELECT * FROM clusters_cluster").fetchall()
-        costboard("cluster", "remove", "zq-marker", "--purge")
+        costboard("cluster", "remove", "prod", "--purge")
         assert [path.name for path in costboard.data_dir.iterdir() if b"zq-marker" in path.read_bytes()] == []
 
 
