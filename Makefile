@@ -15,14 +15,15 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto $(ARGS)
 
-# These are slow, and are about arithmetic, made-up data or presentation, not the database.
-SQLITE_ONLY := $(addprefix --ignore=tests/,advice/estimates advice/instances advice/purchasing demo mail \
-	ledger/test_properties.py reports/variance/test_sums.py pricing/commitments_aws test_readable_quantities.py \
-	test_same_totals.py test_one_figure.py web)
+# Those that store, lock or query in ways that databases differ in. ON_POSTGRES=tests takes all that use the database.
+ON_POSTGRES ?= $(addprefix tests/,api audit budgets cli clusters/history collector config sso statements teams worker \
+	advice/comparison/test_stored.py advice/findings/test_done.py ledger/test_billed_once.py ledger/test_repricing.py \
+	ledger/test_roll_ups.py maintenance/test_retention.py pricing/test_sync.py reports/test_details.py \
+	reports/test_lines.py reports/test_saved.py)
 
 # Tests marked `servers`, such as the upgrade of each release's database, start their own PostgreSQL in any full run.
 test-postgres: .venv/installed-dev
-	$(BIN)/python -m tests.support.with_postgres $(BIN)/pytest -n auto -m 'database and not servers' $(SQLITE_ONLY) $(ARGS)
+	$(BIN)/python -m tests.support.with_postgres $(BIN)/pytest -n auto -m 'database and not servers' $(ON_POSTGRES) $(ARGS)
 
 lint: export COSTBOARD_DATA_DIR := $(CURDIR)/.venv/lint-data
 lint: .venv/installed-dev

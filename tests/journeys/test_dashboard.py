@@ -1,4 +1,4 @@
-"""The main journeys through the demo, in Chromium. Every page is checked with axe-core."""
+"""The main journeys through the demo, in Chromium. axe-core checks a third of the pages, or with TEST_THOROUGH all."""
 
 from urllib.parse import parse_qs, urlsplit
 
@@ -8,6 +8,7 @@ from django.urls import resolve
 from playwright.sync_api import expect
 
 from tests.support.browser import PASSWORD, create_administrator, settled
+from tests.support.examples import examples
 from tests.support.objects import dump, node, pod
 
 # Pages that the walk would not reach by links alone.
@@ -21,12 +22,12 @@ class Visit:
     def __init__(self, page):
         self.page, self.faults = page, {}
 
-    def check(self):
+    def check(self, with_axe=True):
         settled(self.page)
         self.page.locator("[aria-busy=true]").first.wait_for(state="detached")
         if is_swagger := self.page.url.endswith("/docs/"):
             self.page.locator(".opblock").first.wait_for()
-        for fault in Axe().run(self.page).response["violations"]:
+        for fault in Axe().run(self.page).response["violations"] if with_axe else ():
             if not (is_swagger and fault["id"].startswith("landmark-")):  # Swagger UI brings a `main` of its own
                 self.faults[self.page.url, fault["id"]] = [found["html"][:150] for found in fault["nodes"][:3]]
 
@@ -41,7 +42,7 @@ class Visit:
             self.page.emulate_media(color_scheme=("light", "dark")[len(seen) % 2])
             self.page.set_viewport_size({"width": 1360, "height": 900})
             assert self.page.goto(address).ok, address
-            self.check()
+            self.check(with_axe=len(seen) % 3 < examples(3))
             links = self.page.locator("a[href]").evaluate_all("links => links.map(a => a.href)")
             waiting += [link for link in links if isinstance(link, str) and link.startswith(site) and "#" not in link]
             self.page.set_viewport_size({"width": 390, "height": 800})

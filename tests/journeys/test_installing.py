@@ -11,6 +11,7 @@ import requests
 from playwright.sync_api import expect
 
 from tests.deploy.stage import IMAGE_COMMAND, Container, Stage, instructions
+from tests.support.examples import cases
 from tests.support.needs import ROOT, program
 from tests.support.programs import Costboard
 from tests.support.servers import free_port
@@ -48,7 +49,7 @@ def data_dir(tmp_path_factory):
     return tmp_path_factory.mktemp("installed") / "data"
 
 
-@pytest.mark.parametrize("source", [wheel, repository])
+@pytest.mark.parametrize("source", cases(wheel, repository))
 def test_an_installed_costboard_serves_the_styled_demo_from_another_folder(source, programs, data_dir, tmp_path, page):
     install = [programs / "pip", "install", "-q", "--no-compile", "-c", ROOT / "constraints.txt"]
     subprocess.run([*install, source(tmp_path)], check=True)

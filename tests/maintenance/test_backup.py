@@ -19,6 +19,7 @@ from costboard.ledger.build import bring_all_up
 from costboard.ledger.models import Line
 from costboard.maintenance.backup import back_up, restore
 from costboard.teams.models import Token
+from tests.support.examples import cases
 from tests.support.objects import DAY, HOUR, costs, dump, metrics, node, pod, set_price, snapshot
 from tests.support.programs import Costboard
 from tests.support.teams import add_rule
@@ -118,7 +119,7 @@ def test_a_file_that_cannot_be_restored_is_named_and_changes_nothing(run, backup
         assert costs() == before
 
 
-@pytest.mark.parametrize("table", ["sqlite_master", "ledger_cost"])
+@pytest.mark.parametrize("table", cases("ledger_cost", "sqlite_master"))
 def test_a_damaged_database_is_named_and_is_not_backed_up(backup, costboard, tmp_path, table):
     costboard("restore", backup)
     own = costboard.data_dir / "costboard.sqlite3"

@@ -1,4 +1,4 @@
-"""How many examples the slower seeded tests try: all with TEST_THOROUGH=1, and otherwise a quarter."""
+"""How many examples the slower tests try: all with TEST_THOROUGH=1, and otherwise a quarter."""
 
 import math
 import os
@@ -6,6 +6,11 @@ import os
 
 def examples(full):
     return full if os.environ.get("TEST_THOROUGH") == "1" else math.ceil(full / 4)
+
+
+def cases(*every):
+    """Variants of a slow test that differ little. The first is always tried."""
+    return every[: examples(len(every))]
 
 
 def seeds(*bounds):

@@ -25,7 +25,7 @@ def _uses(item, *fixtures):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "database: uses the test database, and CI runs it again on PostgreSQL")
+    config.addinivalue_line("markers", "database: uses the test database, and can run on PostgreSQL too")
     config.addinivalue_line("markers", "slow: left out of a plain `make test`; in a full run it starts early")
 
 

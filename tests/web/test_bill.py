@@ -42,6 +42,7 @@ from tests.support.bills import (
     under_plan,
     watch,
 )
+from tests.support.examples import cases
 from tests.support.mailing import daily
 from tests.support.objects import DAY, HOUR, T0, pod, set_price
 from tests.support.programs import eventually
@@ -284,7 +285,7 @@ def test_an_export_is_checked_and_added_on_the_page(admin_client, monkeypatch, s
         assert b"Idle in prod" in bucket.client.get_object(Bucket=bucket.bucket, Key="focus/2026-09.csv")["Body"].read()
 
 
-@pytest.mark.parametrize("versioned", [False, True])
+@pytest.mark.parametrize("versioned", cases(False, True))
 def test_a_worker_that_is_killed_midway_leaves_the_month_for_the_next(costboard, monkeypatch, settings, versioned):
 
     def amortized():
