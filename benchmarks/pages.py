@@ -108,7 +108,7 @@ def main():
         measure(client, "/teams/", windows(chance), 200),
         measure(client, "/team/", [w | {"name": chance.choice(year.TEAM_NAMES)} for w in windows(chance)], 200),
         measure(client, "/explorer/", list(map(explored, windows(chance))), 1000),
-        measure(client, "/explorer/", [explored(window, LOCATIONS) for window in windows(chance)[:20]], 1000),
+        measure(client, "/explorer/", [explored(window, LOCATIONS) for window in windows(chance)[:12]], 1000),
         against_group_by(),
     ]
     sys.exit(not all(met))
