@@ -1,43 +1,31 @@
-"""The parts that every cost page is made of: controls, figures, a trend and a table."""
+"""A report as a cost page shows it: its figures and its table."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from typing import Any, NamedTuple
 
 from django.core.paginator import Page, Paginator
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from costboard.base.clock import DAY, HOURS_PER_MONTH, day_text, rfc3339
+from costboard.base.clock import DAY, HOURS_PER_MONTH
 from costboard.base.parameters import choice
 from costboard.ledger.calc.columns import RowType
-from costboard.ledger.calc.spans import STEPS
 from costboard.reports.costs import ReportRow, report
 from costboard.reports.coverage import synced_s
 from costboard.reports.grouping import Group
 from costboard.reports.output import columns, report_json
 from costboard.reports.previous_period import CostChange, PeriodComparison, compare
-from costboard.reports.query import BILLED, BY_CLUSTER, BY_NODE, SEPARATE, Query, page_basis, parse_query
+from costboard.reports.query import BY_NODE, SEPARATE
 from costboard.reports.readiness import require_built, unbuilt_hours
 from costboard.reports.saved import SORT_COLUMNS
-from costboard.reports.trend import rest, trend
-from costboard.reports.window import end_after
-from costboard.teams.ownership import Effect
 from costboard.web import charts, folding, group_names
+from costboard.web.cost_controls import CostControls
+from costboard.web.cost_series import CostSeries
 from costboard.web.downloads import csv_response
-from costboard.web.guards import viewer
-from costboard.web.navigation import DATES
 
-WINDOWS = (("24h", "24 hours"), ("7d", "7 days"), ("30d", "30 days"), ("90d", "90 days"))
-MONTHS = (("month", "This month"), ("last-month", "Last month"))
-TOP = 10
-MOST_STEPS = 800
-_PAGE_OPTIONS = ("step", "sort", "page", "q", "format", "through", "hour", "nodes", "volumes", "balancers")
-IDLE_CHOICES = ((SEPARATE, "Separate"), (BY_NODE, "Spread over each node's pods"), (BY_CLUSTER, "Spread over teams"))
-SPREADS = ((SEPARATE, "Separate"), ("even", "Spread evenly"), ("cost", "Spread by cost"))
 PARTS = {  # the columns that a row's spend can be split into: a heading, and what it means
     "own": ("Workloads", "What its own pods held on nodes, and its Fargate pods, volumes and load balancers"),
     "idle": ("Idle", "Node capacity that no pod held"),
@@ -77,45 +65,17 @@ def _rate(rows: Sequence[ReportRow]) -> int | None:
     return sum(row.monthly_run_rate or 0 for row in rows) or (0 if all(row.hourly.known for row in rows) else None)
 
 
-def window_presets(asked: Mapping[str, Any]) -> list[tuple[str, str, bool]]:
-    """Each one's value, its text and whether it is chosen."""
-    chosen = asked.get("window") or ("" if asked.get("start") or asked.get("end") else "30d")
-    return [(value, text, value == chosen) for value, text in WINDOWS + MONTHS]
+class CostView(CostControls):
+    """The report that the address asks for."""
 
-
-def asked_query(
-    request: HttpRequest, by: str = "workload", page_options: Sequence[str] = _PAGE_OPTIONS, /, **fixed: list[str]
-) -> Query:
-    """What a page's address asks for. `by` is the default."""
-    asked = {name: values for name, values in request.GET.lists() if name not in page_options}
-    if last_day := request.GET.get("through"):
-        asked["end"] = [end_after(last_day, "through")]
-    return parse_query({"by": [by], "basis": [page_basis()]} | asked | fixed, viewer(request))
-
-
-class CostView:
-    """A report as the address asks for it. `by` offers groupings, the first being the default."""
-
-    page_options: Sequence[str] = _PAGE_OPTIONS  # parameters that are the page's own, and no part of the query
     rows_per_page = 50
     default_sort = "-spent"
 
     def __init__(self, request: HttpRequest, by: Sequence[str], **fixed: list[str]) -> None:
-        self.request, self.groupings = request, [(name, group_names.title(name)) for name in by]
-        self.query = self.narrowed(asked_query(request, by[0], self.page_options, **fixed))
-        self.chips = [
-            (field, group_names.title(field), ", ".join(group_names.value_text(field, value) for value in values))
-            for field, values in self.query.filters.items()
-            if field in request.GET and field not in fixed
-        ]
+        super().__init__(request, by, **fixed)
         self.report = report(self.query)
-        self.search = request.GET.get("q", "").strip()
         self.sort = request.GET.get("sort") or self.default_sort
         self._order = choice("sort", self.sort.removeprefix("-"), SORT_COLUMNS)
-
-    def narrowed(self, query: Query) -> Query:
-        """For a page that asks what no address can."""
-        return query
 
     def link(self, row: ReportRow) -> str:
         """Where a click on a row leads."""
@@ -127,24 +87,6 @@ class CostView:
             shown = replace(self.report, rows=self._arranged(self.report.rows))
             return csv_response("costs", columns(shown), report_json(shown)["rows"])
         return render(self.request, template, {"view": self, "report": self.report, **context})
-
-    @property
-    def offers_billed(self) -> bool:
-        return BILLED in (self.query.basis, page_basis())
-
-    @property
-    def presets(self) -> list[tuple[str, str, bool]]:
-        return window_presets(self.request.GET)
-
-    @property
-    def spreads(self) -> list[tuple[str, str, str, Sequence[tuple[str, str]]]]:
-        """Each thing that can be spread over the teams: its parameter, its label, what is chosen and the choices."""
-        chosen = (("shared", "Shared namespaces", self.query.shared), ("overhead", "Overhead", self.query.overhead))
-        return [("idle", "Idle", self.query.idle, IDLE_CHOICES), *((*one, SPREADS) for one in chosen)]
-
-    @property
-    def has_dates(self) -> bool:
-        return any(map(self.request.GET.get, DATES))
 
     @cached_property
     def has_only_run_rate(self) -> bool:
@@ -158,31 +100,6 @@ class CostView:
         watched = self.report.coverage.watched
         is_short = all(one.known_s(0, one.latest_s) < DAY for one in watched)
         return bool(watched) and is_short and (self.has_only_run_rate or not self.has_dates)
-
-    @property
-    def changes_address(self) -> str:
-        """Of "Why it changed" for this view, unless it has a filter that that page refuses."""
-        if self.query.detail_filters:
-            return ""
-        return group_names.address("changes", self.request.GET, self.query.filters)
-
-    @property
-    def unspread(self) -> QueryDict:
-        """The address's parameters, with nothing spread over whole teams."""
-        asked = self.request.GET.copy()
-        for option in ("shared", "overhead", *(["idle"] if self.query.idle == BY_CLUSTER else [])):
-            asked[option] = SEPARATE
-        return asked
-
-    @property
-    def has_shared(self) -> bool:
-        return any(rule.effect == Effect.SHARE for rule in self.query.rules.rules)
-
-    @property
-    def misses_spread(self) -> bool:
-        """Spread costs belong to a team and a cluster, so any other filter leaves them out."""
-        others = (values for field, values in self.query.filters.items() if field not in ("team", "cluster"))
-        return self.query.spreads and any("" not in values for values in others)
 
     @cached_property
     def parts(self) -> dict[str, tuple[str, str]]:
@@ -198,17 +115,9 @@ class CostView:
             on += [part for part in ("idle", "overhead") if self._of_type(part)]
         return {part: texts for part, texts in PARTS.items() if on and part in ("own", *on)}
 
-    @property
-    def heading(self) -> str:
-        return ", ".join(map(group_names.title, self.query.by))
-
     @cached_property
     def prices_synced_s(self) -> int | None:
         return synced_s([one.cluster for one in self.report.coverage.watched])
-
-    @property
-    def last_s(self) -> int:
-        return self.query.window.end_s - 1
 
     @property
     def latest_s(self) -> int | None:
@@ -217,19 +126,6 @@ class CostView:
     @property
     def observed(self) -> float:
         return self.report.coverage.fractions(self.query.window.start_s, self.query.window.end_s)[0]
-
-    @cached_property
-    def steps(self) -> list[str]:
-        """Those that give a readable number of bars."""
-        window = self.query.window
-        few = [step for step, span_s in STEPS.items() if window.seconds / span_s <= MOST_STEPS]
-        return [step for step in few if window.hourly or step != "hour"] or ["month"]
-
-    @cached_property
-    def step(self) -> str:
-        if (asked := self.request.GET.get("step")) and choice("step", asked, list(STEPS)) in self.steps:
-            return asked.lower()
-        return self.query.window.natural_step
 
     @cached_property
     def comparison(self) -> PeriodComparison | None:
@@ -289,54 +185,12 @@ class CostView:
         return folding.folded(self.report.rows, self._members)
 
     @cached_property
-    def _top(self) -> list[ReportRow]:
-        return list(islice((row for row in self._table_rows if row.type == RowType.ALLOCATED), TOP))
-
-    @cached_property
-    def _colours(self) -> dict[Group, str]:
-        top = {str(row.group.values): row.group for row in self._top}
-        return {top[name]: colour for name, colour in charts.colours(top).items()}
-
-    def _colour(self, group: Group) -> str:
-        shared: dict[str, str] = {RowType.IDLE: charts.IDLE_COLOUR, RowType.OVERHEAD: charts.OVERHEAD_COLOUR}
-        return self._colours.get(group) or shared.get(group.type, charts.OTHER_COLOUR)
-
-    def _series_of(self) -> dict[Group, Group]:
-        """The groups that the chart must tell apart, each with the series that it is drawn in."""
-        if not folding.includes_idle(self.query):
-            return {group: group for group in self._colours}
-        return {
-            row.group: whole if whole in self._colours else rest(whole.type)
-            for whole, rows in self._members.items()
-            if whole in self._colours or whole.type != RowType.ALLOCATED
-            for row in rows
-        }
-
-    def _step_addresses(self) -> list[str]:
-        """This page for the time of each bar, with all else kept."""
-        window, asked = self.query.window, self.request.GET.copy()
-        spans = [window.clip(*span) for span in window.steps(self.step)]
-        if len(spans) < 2:
-            return []
-        for name in (*DATES, "step", "page"):
-            asked.pop(name, None)
-        kept = asked.urlencode()
-        times = ([rfc3339(at_s) if at_s % DAY else day_text(at_s) for at_s in span] for span in spans)
-        return [f"?start={start}&end={end}&{kept}".removesuffix("&") for start, end in times]
+    def _series(self) -> CostSeries:
+        return CostSeries(self.report, self._table_rows, self._members)
 
     @cached_property
     def chart(self) -> charts.Chart | None:
-        if not self._totals[0]:
-            return None
-        series_of, series = self._series_of(), defaultdict[Group, Counter[int]](Counter)
-        over_time = trend(self.query, self.step, apart=series_of)
-        for group in over_time.amounts:
-            others = rest(RowType.ALLOCATED) if folding.includes_idle(self.query) else group
-            series[series_of.get(group, others)].update(over_time.by_start(group))
-        texts = group_names.labels(self._top)
-        texts |= {rest(RowType.ALLOCATED): "Other", rest(RowType.OVERHEAD): "Overhead", rest(RowType.IDLE): "Idle"}
-        stack = [charts.ChartSeries(text, self._colour(g), series[g]) for g, text in texts.items() if g in series]
-        return charts.stacked_bars(stack, self.query.window, self.step, self.report.coverage, self._step_addresses())
+        return self._series.chart(self.step, self.step_addresses()) if self._totals[0] else None
 
     @cached_property
     def _changes(self) -> dict[Group, CostChange]:
@@ -379,7 +233,9 @@ class CostView:
         total, rate = self._totals
         share = row.spent.total / total if total else (row.monthly_run_rate or 0) / (rate or 1)
         parts = [self._part(row, part) for part in self.parts]
-        return CostTableRow(row, group_names.name_of(row), self._colour(row.group), share, self._change(row), parts)
+        return CostTableRow(
+            row, group_names.name_of(row), self._series.colour(row.group), share, self._change(row), parts
+        )
 
     @cached_property
     def entries(self) -> list[CostTableRow]:

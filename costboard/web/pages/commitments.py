@@ -23,7 +23,7 @@ from costboard.ledger.payers import DEMO, default_payer
 from costboard.reports.readiness import require_built, unbuilt_hours
 from costboard.teams.access import Role
 from costboard.web.charts import IDLE_COLOUR, OTHER_COLOUR, PALETTE, Chart, ChartSeries, dollar_line, stacked_bars
-from costboard.web.cost_view import window_presets
+from costboard.web.cost_controls import window_presets
 from costboard.web.downloads import csv_response
 from costboard.web.forms import errors_shown_on, posted, succeeded
 from costboard.web.guards import route

@@ -27,7 +27,7 @@ from costboard.reports.readiness import NotBuiltError
 from costboard.reports.window import end_after
 from costboard.teams.access import Role
 from costboard.web import charts
-from costboard.web.cost_view import window_presets
+from costboard.web.cost_controls import window_presets
 from costboard.web.downloads import csv_response
 from costboard.web.guards import route, viewer
 

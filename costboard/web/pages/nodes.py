@@ -14,7 +14,8 @@ from costboard.reports.query import BY_CLUSTER, SEPARATE, Query
 from costboard.reports.window import Window, as_kept
 from costboard.teams.access import Role
 from costboard.web import group_names
-from costboard.web.cost_view import CostView, asked_query
+from costboard.web.cost_controls import asked_query
+from costboard.web.cost_view import CostView
 from costboard.web.guards import route
 
 _MOST_SHOWN = 10

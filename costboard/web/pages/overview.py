@@ -21,7 +21,8 @@ from costboard.reports.variance.analysis import why
 from costboard.teams.access import Role
 from costboard.web.attention import needing_attention
 from costboard.web.context import has_costs
-from costboard.web.cost_view import CostView, asked_query
+from costboard.web.cost_controls import asked_query
+from costboard.web.cost_view import CostView
 from costboard.web.guards import route, viewer
 from costboard.web.pages.changes import named
 from costboard.web.pages.teams.costs import count_as_stated

@@ -15,7 +15,8 @@ from costboard.reports.grouping import visible_label_sets
 from costboard.reports.query import BILLED, INCLUDED, SERVICES
 from costboard.reports.workloads import WorkloadName, WorkloadState, state_of, without_pods
 from costboard.teams.access import Role
-from costboard.web.cost_view import CostView, asked_query
+from costboard.web.cost_controls import asked_query
+from costboard.web.cost_view import CostView
 from costboard.web.downloads import csv_response
 from costboard.web.guards import route
 from costboard.web.pages.comparisons import verdict_card
