@@ -36,6 +36,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
+_OF_REPORT = set(FILTERS) - {"container"}  # usage needs a pod's whole time, which its containers divide
 _DEEPEST = 10
 _MOST_COMPARISONS = 100
 
@@ -72,7 +73,7 @@ class Filter(NamedTuple):
         for term in self.terms if self.joint == _AND or len(self.terms) == 1 else ():
             if isinstance(term, Filter):
                 found |= term.of_report()
-            elif term.subject.name in FILTERS and term.operator == _EQUALS and not term.negated:
+            elif term.subject.name in _OF_REPORT and term.operator == _EQUALS and not term.negated:
                 found[term.subject.name] = ["" if value == UNALLOCATED else value for value in term.values]
         return found
 

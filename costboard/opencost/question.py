@@ -8,6 +8,7 @@ from costboard.base.errors import UserError
 from costboard.base.parameters import check_values, choice, refuse_unknown, yes_or_no
 from costboard.opencost import filters, windows
 from costboard.opencost.properties import Properties, Property
+from costboard.opencost.usage import OF_REPLICAS
 from costboard.reports.query import BASES, BY_NODE, SEPARATE, Query
 from costboard.reports.window import Window
 from costboard.statements.policy import stored_policy
@@ -18,7 +19,7 @@ _PARAMETERS = ("window", "aggregate", "step", "accumulate", "includeIdle", "idle
 _IGNORED = ("idleByNode", "resolution", "metrics", "includeAggregatedMetadata")
 _DEFAULT_AGGREGATE = "cluster,node,namespace,pod,container"
 _MOST_GROUPS = 12
-_OF_A_POD = ("workload", "node", "label_set_id")  # which give it its properties
+_OF_A_POD = ("workload", "node", *OF_REPLICAS)  # which give it its properties and its usage
 
 
 class Question(NamedTuple):

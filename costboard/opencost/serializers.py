@@ -11,8 +11,9 @@ import msgspec
 from costboard.base.clock import HOUR, MINUTE, rfc3339
 from costboard.base.money import NANO
 from costboard.ledger.calc.columns import COMPONENTS, RowType
-from costboard.opencost.allocations import IDLE, Allocation, Allocations, AllocationSet, Use
+from costboard.opencost.allocations import IDLE, Allocation, Allocations, AllocationSet
 from costboard.opencost.properties import Fields, controller_kind, controller_name, labels_json
+from costboard.opencost.usage import Use
 from costboard.reports.costs import Amounts, ReportRow
 from costboard.reports.dimensions import LABEL
 from costboard.reports.window import Window
@@ -103,16 +104,16 @@ def _held(spent: Amounts, costs: Json, seconds: int) -> Json:
     return found
 
 
-def _usage(uses: Sequence[Use], costs: Json, seconds: int) -> Json:
+def _usage(use: Use | None, costs: Json, seconds: int) -> Json:
     found: Json = dict.fromkeys(
         (
             *("cpuCoreRequestAverage", "cpuCoreUsageAverage", "cpuEfficiency"),
             *("ramByteRequestAverage", "ramByteUsageAverage", "ramEfficiency", "totalEfficiency"),
         )
     )
-    if not uses:
+    if not use:
         return found
-    use, weighted = Use(*map(sum, zip(*uses, strict=True))), []
+    weighted = []
     for resource, unit, per_unit, requested, used in (
         ("cpu", "Core", 1000, use.cpu_requested, use.cpu_used),
         ("ram", "Byte", 1, use.memory_requested, use.memory_used),
@@ -160,7 +161,7 @@ def _allocation(name: str, one: Allocation, window: Json, answer: Allocations) -
         "minutes": round(seconds / MINUTE, 5),
         **costs,
         **_held(spent, costs, seconds),
-        **_usage(one.uses, costs, seconds),
+        **_usage(one.use, costs, seconds),
     }
 
 

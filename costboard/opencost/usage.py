@@ -1,0 +1,92 @@
+"""What an allocation requested and used. Samples are stored by workload, labels and container, and not by pod."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from clusters.models import Cluster
+from clusters.usage.containers import Summed, readings
+from costboard.ledger.calc.columns import RowType
+from costboard.reports.costs import LedgerReading, ReportRow
+from costboard.reports.dimensions import NOT_KEPT
+from costboard.reports.query import Query
+
+OF_REPLICAS = ("workload_id", "label_set_id")  # since samples belong to the team that the labels named at the time
+_Replicas = tuple[object, object]
+_Place = tuple[str | None, str | None]  # a node and a pod, as far as the report has them
+
+
+class Use(NamedTuple):
+    """Of the pods that were measured: millicore-seconds or byte-seconds."""
+
+    cpu_requested: float
+    cpu_used: float
+    memory_requested: float
+    memory_used: float
+
+
+def _replicas(row: ReportRow) -> _Replicas:
+    return row.fields["workload_id"], row.fields["label_set_id"]
+
+
+def _place(row: ReportRow) -> _Place:
+    return row.fields.get("node"), row.fields.get("pod")
+
+
+def _has_pods(row: ReportRow) -> bool:
+    return row.type == RowType.ALLOCATED and bool(row.spent.seconds and row.fields["workload_id"])
+
+
+def _mean_pod(parts: Sequence[Summed], by_container: bool) -> dict[str | None, list[float]]:
+    """In the order of `Use`: for each of its containers, or else under None for all of it."""
+    found: dict[str | None, list[float]] = defaultdict(lambda: [0.0] * len(Use._fields))
+    pod_samples = sum(part.samples for part in parts if part.series.counts_pod)
+    for series, samples, _, used in parts if pod_samples else ():
+        sums = found[series.container if by_container else None]
+        request = series.request if by_container else series.pod_request if series.counts_pod else (0, 0)
+        for resource in (0, 1):
+            sums[2 * resource] += request[resource] * samples / pod_samples
+            sums[2 * resource + 1] += used[resource] / pod_samples
+    return found
+
+
+class Samples:
+    """Of the query's window. `rows` are its report's, with `OF_REPLICAS`, and `wanted` are those that are shown."""
+
+    def __init__(
+        self, query: Query, clusters: Sequence[Cluster], rows: Sequence[ReportRow], wanted: Sequence[ReportRow]
+    ) -> None:
+        asked, parts = defaultdict(set), defaultdict(list)
+        for row in filter(_has_pods, wanted):
+            asked[row.fields["cluster"]].add(_replicas(row))
+        for cluster in (one for one in clusters if one.name in asked):
+            own = asked[cluster.name]
+            for reading in readings(cluster, *query.window.span, (workload_id for workload_id, _ in own), own):  # type: ignore[misc, arg-type]
+                for part in reading.summed():
+                    parts[part.series.workload_id, part.series.label_set_id].append(part)
+        self._means: dict[_Replicas, dict[str | None, list[float]]] = {
+            replicas: _mean_pod(summed, "container" in query.fields) for replicas, summed in parts.items()
+        }
+        self._seconds_at, self._seconds = Counter[tuple[_Replicas, _Place]](), Counter[_Replicas]()
+        for row in filter(_has_pods, rows):
+            if row.fields.get("container") != NOT_KEPT:
+                self._seconds_at[_replicas(row), _place(row)] += row.spent.seconds
+        if self._means and query.detail_filters:  # which hide the other replicas
+            filters = {field: values for field, values in query.filters.items() if field not in query.details}
+            rows = LedgerReading(replace(query, filters=filters)).rows(OF_REPLICAS)
+        for row in filter(_has_pods, rows):
+            self._seconds[_replicas(row)] += row.spent.seconds
+
+    def use(self, rows: Sequence[ReportRow]) -> Use | None:
+        """Unknown without samples, and where they are summed with those of a replica that the rows lack."""
+        places: dict[tuple[_Replicas, str | None], set[_Place]] = defaultdict(set)
+        for row in filter(_has_pods, rows):
+            places[_replicas(row), row.fields.get("container")].add(_place(row))
+        each = []
+        for (replicas, container), held in places.items():
+            if mean := self._means.get(replicas, {}).get(container):
+                if sum(self._seconds_at[replicas, place] for place in held) != self._seconds[replicas]:
+                    return None
+                each.append([amount * self._seconds[replicas] for amount in mean])
+        return Use(*map(sum, zip(*each, strict=True))) if each else None
