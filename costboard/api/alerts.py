@@ -15,6 +15,7 @@ from costboard.base.parameters import choice
 from costboard.base.serializing import From, serialize
 from costboard.reports.team_changes import unknown_team_warnings
 from costboard.teams.access import Role
+from costboard.teams.models import ownership
 
 _TopicChoice = Annotated[str, one_of(Topic.values)]
 _FILTERS = {
@@ -66,7 +67,7 @@ def list_alerts(request: Request) -> HttpResponseBase:
     if topic := asked.get("topic"):
         found = found.filter(topic=choice("topic", topic, Topic.values))
     if team := asked.get("team"):
-        found = found.filter(team=team)
+        found = found.filter(team__in=(team, ownership().canonical(team)))
     if start := asked.get("start"):
         found = found.filter(at_s__gte=parse_time(start, "start"))
     return listed_as(request, "alerts", list(found), AlertJson)

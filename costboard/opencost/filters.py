@@ -82,12 +82,18 @@ def _refuse(problem: str) -> NoReturn:
     raise UserError(f'filter: {problem}. Write one like namespace:"shop","web"+label[app]!:"api".', "filter")
 
 
+def _compared(
+    properties: Properties, subject: Property, how: str, values: Sequence[str], negated: bool = False
+) -> Comparison:
+    if subject.name in ("controller", "controllerKind"):
+        values = [value.lower() for value in values]
+    return Comparison(subject, how, properties.present_names(subject, values) if how == _EQUALS else values, negated)
+
+
 def _comparison(token: re.Match[str], properties: Properties) -> Comparison:
     subject = properties.named(":".join(filter(None, token.group("field", "key"))), "filter")
     values = re.findall(r'"([^"]*)"', token["values"])
-    if subject.name == "controllerKind":
-        values = [value.lower() for value in values]
-    return Comparison(subject, token["operator"], values, bool(token["negated"]))
+    return _compared(properties, subject, token["operator"], values, bool(token["negated"]))
 
 
 def _tokens(text: str, properties: Properties) -> Iterator[str | Comparison]:
@@ -134,10 +140,11 @@ def _older(parameter: str, text: str, properties: Properties) -> Filter:
             name = LABEL + key
         elif name == "controllerName" and ":" in value:
             name = "controller"
-        if name in ("controller", "controllerKind"):
-            value = value.lower()
         by_subject.setdefault((name, _STARTS_WITH if value.endswith("*") else _EQUALS), []).append(value.rstrip("*"))
-    terms = [Comparison(properties.named(name, parameter), how, values) for (name, how), values in by_subject.items()]
+    terms = [
+        _compared(properties, properties.named(name, parameter), how, values)
+        for (name, how), values in by_subject.items()
+    ]
     return Filter(terms, _OR if terms else _AND)
 
 

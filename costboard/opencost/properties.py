@@ -1,7 +1,7 @@
 """What OpenCost groups and filters by, in terms of a report's fields."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -93,6 +93,12 @@ class Properties:
         alike = sorted(one for one in self._label_keys if one != key and label_name(one) == label_name(key))
         dimensions = tuple(LABEL + one for one in (key, *alike))
         return Property(LABEL + label_name(key), dimensions, partial(_first, dimensions))
+
+    def present_names(self, subject: Property, values: Sequence[str]) -> Sequence[str]:
+        """A team that was merged is found under the name of the other."""
+        if subject.name != "team":
+            return values
+        return [value if value in ("", UNALLOCATED) else self._query.rules.canonical(value) for value in values]
 
     def named(self, name: str, parameter: str) -> Property:
         word, _, key = name.partition(":")

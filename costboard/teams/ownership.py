@@ -1,5 +1,6 @@
 """Which team a cost belongs to. Rules are applied when costs are read, so a change of rules reaches history."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from fnmatch import fnmatchcase
@@ -91,6 +92,10 @@ class Ownership:
             return now
         then = aliased(self.earlier_aliases, team)
         return then if aliased(self.aliases, then) == now else now
+
+    def followed(self, teams: Iterable[str]) -> list[str]:
+        """The values of a filter, with each merged team under its new name. An empty one is Unassigned."""
+        return [team and self.canonical(team) for team in teams]
 
     def team(self, subject: LabelledWorkload) -> str | None:
         found = (

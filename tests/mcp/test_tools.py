@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from clusters.models import Cluster
 from costboard.advice.comparison import stored
-from costboard.mcp.advice import list_findings
+from costboard.mcp.advice import compare_fargate_and_ec2, list_findings
 from costboard.mcp.tool import Caller
 from costboard.teams.access import OPERATOR
 from costboard.teams.models import Token
@@ -24,6 +24,7 @@ from tests.support.api import holder
 from tests.support.bills import import_bill, row
 from tests.support.needs import ROOT
 from tests.support.objects import set_rates
+from tests.support.teams import add_rule
 from tests.support.two_teams import DB, EVERYTHING, HOURS, WEB, two_teams_for_a_day
 
 pytestmark = [pytest.mark.slow, pytest.mark.django_db(transaction=True)]
@@ -168,3 +169,11 @@ def test_http_takes_only_a_post_with_a_token_that_reads(client, admin_client):
     assert [one.post("/mcp", body, **sent).status_code for one in askers] == [401, 401, 401, 403, 200]
     assert [one.get("/mcp").status_code for one in (client, holder(team="otter"))] == [401, 405]
     assert [holder().post("/mcp", text, **sent).status_code for text in ("{", " " * 3 * 2**20)] == [400, 413]
+
+
+def test_a_filter_on_a_team_follows_a_merge():
+    add_rule("alias", value="otter", team="beaver")
+    caller, asked = Caller(OPERATOR, patient=True), {"team": ["otter"]}
+    assert {one["team"] for one in list_findings(caller, asked)["findings"]} == {"beaver"}
+    [found] = compare_fargate_and_ec2(caller, asked)["comparisons"]
+    assert ([one["team"] for one in found["teams"]], found["workloads"][0]["name"]) == (["beaver"], "web")

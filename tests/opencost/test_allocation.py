@@ -8,6 +8,7 @@ from tests.support.api import holder
 from tests.support.bills import PROD, import_bill, row, split_row
 from tests.support.comparing import commit
 from tests.support.objects import HOUR, T0
+from tests.support.teams import add_rule
 from tests.support.two_teams import CONTROL_PLANE, DB, DEBUG, EVERYTHING, HOURS, IDLE, RELEASED, WEB, WORKLOADS
 
 GIB = 2**30
@@ -165,3 +166,10 @@ def test_nothing_is_given_without_a_token_that_reads(shop, client):
     askers = client, holder(expires_s=T0), holder(upload_to="prod")
     assert [one.get("/allocation?window=7d").json()["code"] for one in askers] == [401, 401, 403]
     assert shop.post("/allocation?window=7d").status_code == 405
+
+
+def test_a_filter_on_a_team_follows_a_merge(shop):
+    add_rule("alias", value="otter", team="beaver")
+    for asked in ({"filter": 'team:"otter"'}, {"filterTeams": "otter"}, {"filter": 'team:"otter" | namespace:"x"'}):
+        assert hourly(shop, aggregate="team", **asked) == {"beaver": WEB}, asked
+    assert hourly(shop, aggregate="team", filter='team!:"otter","__unallocated__"').keys() == {"zebra%2Fdata"}

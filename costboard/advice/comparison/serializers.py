@@ -28,6 +28,7 @@ from costboard.base.money import CENT, decimal_or_none, decimal_text, dollars_te
 from costboard.base.serializing import From, WrittenBy, serialize
 from costboard.base.warnings import CostWarning, WarningCode
 from costboard.reports.output import BasisChoice
+from costboard.teams.models import ownership
 
 WORKLOAD_COLUMNS = (
     *("cluster", "namespace", "kind", "name", "teams", "platform", "monthly_now", "monthly_on_fargate"),
@@ -260,6 +261,7 @@ def select(
     answer: ComparisonReport, workloads: Sequence[str] = (), teams: Sequence[str] = ()
 ) -> tuple[list[WorkloadAnswer], list[TeamAnswer]]:
     """A workload is NAME, NAMESPACE/NAME or NAMESPACE/KIND/NAME, and "" is the team of those that have none."""
+    teams = teams and ownership().followed(teams)
     chosen = [team for team in answer.teams if (team.name or "") in teams] if teams else answer.teams
     owned = [one for team in chosen for one in team.workloads] if teams else answer.workloads
     if not workloads:

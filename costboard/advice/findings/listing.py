@@ -85,6 +85,7 @@ def parse(parameters: Mapping[str, Sequence[str]], viewer: Viewer) -> FindingFil
     refuse_unknown(parameters, (*FILTERS, "state"))
     check_values(parameters)
     filters = {name: [text for text in parameters.get(name, ()) if text or name == "team"] for name in FILTERS}
+    filters["team"] = ownership().followed(filters["team"])
     filters["rule"] = [choice("rule", text, list(FindingRule)) for text in filters["rule"]]
     state = choice("state", ",".join(parameters.get("state", ())), STATES)
     return FindingFilters(viewer, {name: values for name, values in filters.items() if values}, state)

@@ -131,7 +131,7 @@ def _group(query: Query, account: str, service: str, tags: tuple[tuple[str, str]
         return named.labels.value(field.removeprefix(LABEL)) if field.startswith(LABEL) else known.get(field) or None
 
     for field, allowed in query.filters.items():
-        if (value(field) or "") not in (map(query.rules.canonical, allowed) if field == "team" else allowed):
+        if (value(field) or "") not in (query.rules.followed(allowed) if field == "team" else allowed):
             return None
     return Group(RowType.ALLOCATED, tuple(map(value, query.fields))) if query.viewer.sees(known["team"]) else None
 

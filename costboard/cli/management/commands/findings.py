@@ -72,7 +72,7 @@ class Command(CostboardCommand):
         given |= {"cluster": [options["name"] or ""], "state": [options["state"]]}
         asked = listing.parse({"state": [listing.ALL]} if chosen else given, OPERATOR)
         self._catch_up(options["name"])
-        for team in set(filter(None, options["team"])).difference(team_names(OPERATOR, ownership())):
+        for team in set(asked.filters.get("team", ())).difference(["", *team_names(OPERATOR, ownership())]):
             raise UserError(f"There is no team named {team!r}.")
         if chosen:
             self._act(chosen := chosen.strip().lower(), options)
