@@ -37,6 +37,11 @@ class ContainerRequests(Struct, frozen=True, omit_defaults=True):
     role: str = "app"  # or "init", or "sidecar"
     requests: dict[str, str] = {}  # as written
     limits: dict[str, str] = {}
+    held: dict[str, str] | None = None  # what its node holds for it, where an in-place resize makes that differ
+
+    @property
+    def in_force(self) -> dict[str, str]:
+        return self.limits | self.requests if self.held is None else self.held
 
 
 class PodTraits(Struct, frozen=True, omit_defaults=True):

@@ -43,17 +43,29 @@ def _larger(left: Amounts, right: Amounts) -> Amounts:
     return left | {resource: max(left.get(resource, 0), n) for resource, n in right.items()}
 
 
-def _container(container: Container, group: str, status: PodStatus) -> Amounts:
-    place = f"{group}[{container.name}].resources"
-    written = container.resources
-    wanted = amounts(written.limits, f"{place}.limits") | amounts(written.requests, f"{place}.requests")
-    # During an in-place resize the node holds the largest of what is wanted, allocated and applied.
+def _wanted(container: Container, group: str) -> Amounts:
+    place, written = f"{group}[{container.name}].resources", container.resources
+    return amounts(written.limits, f"{place}.limits") | amounts(written.requests, f"{place}.requests")
+
+
+def _resizing(container: Container, group: str, status: PodStatus) -> Amounts | None:
+    """During an in-place resize the node holds the largest of what is wanted, allocated and applied."""
+    asked = container.resources.requests
     for actual in status.container_statuses + status.init_container_statuses:
         if actual.name == container.name and actual.resources is not None:
+            if asked and actual.resources.requests == asked == (actual.allocated_resources or asked):
+                return None
             held = _larger(amounts(actual.resources.requests, "status"), amounts(actual.allocated_resources, "status"))
             refused = any(c.type == "PodResizePending" and c.reason == "Infeasible" for c in status.conditions)
-            return held if refused else _larger(wanted, held)
-    return wanted
+            wanted = _wanted(container, group)
+            held = held if refused else _larger(wanted, held)
+            return None if held == wanted else held
+    return None
+
+
+def _container(container: Container, group: str, status: PodStatus) -> Amounts:
+    held = _resizing(container, group, status)
+    return _wanted(container, group) if held is None else held
 
 
 def effective_amounts(spec: PodSpec, status: PodStatus) -> Amounts:
@@ -119,10 +131,12 @@ def pod_accelerators(pod: Pod, requested: Amounts) -> str:
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def _requests(container: Container, role: str) -> ContainerRequests:
+def _requests(container: Container, role: str, status: PodStatus | None = None) -> ContainerRequests:
     written = container.resources
     requests, limits = ({k: str(v or 0) for k, v in side.items()} for side in (written.requests, written.limits))
-    return ContainerRequests(container.name, role, requests, limits)
+    resizing = _resizing(container, "containers", status) if status else None
+    held = None if resizing is None else {resource: f"{n}m" for resource, n in sorted(resizing.items())}
+    return ContainerRequests(container.name, role, requests, limits, held)
 
 
 def _required(spec: PodSpec, kind: str) -> Any:
@@ -143,7 +157,7 @@ def _storage(volume: Volume) -> str:
     return "claim" if volume.persistent_volume_claim else "ephemeral" if volume.ephemeral else ""
 
 
-def pod_traits(spec: PodSpec, not_evicted: str = "") -> PodTraits:
+def pod_traits(spec: PodSpec, not_evicted: str = "", status: PodStatus | None = None) -> PodTraits:
     everyone = spec.init_containers + spec.containers
     ports = (
         (port.host_port or (port.container_port if spec.host_network else 0), port.protocol)
@@ -158,8 +172,11 @@ def pod_traits(spec: PodSpec, not_evicted: str = "") -> PodTraits:
     }
     return PodTraits(
         containers=(
-            *(_requests(c, "sidecar" if c.restart_policy == "Always" else "init") for c in spec.init_containers),
-            *(_requests(c, "app") for c in spec.containers),
+            *(
+                _requests(c, "sidecar" if c.restart_policy == "Always" else "init", status)
+                for c in spec.init_containers
+            ),
+            *(_requests(c, "app", status) for c in spec.containers),
         ),
         pod_level=_requests(Container(resources=spec.resources), "pod") if spec.resources != Requirements() else None,
         overhead={resource: str(quantity or 0) for resource, quantity in spec.overhead.items()},

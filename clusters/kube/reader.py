@@ -175,7 +175,8 @@ class Reader:
         controller = controller_of(metadata)
         size = _PROVISIONED.fullmatch(metadata.annotations.capacity_provisioned)
         signs = (size, spec.node_name.startswith("fargate-"), spec.scheduler_name == "fargate-scheduler")
-        requested, traits = effective_amounts(spec, pod.status), pod_traits(spec, metadata.annotations.not_evicted)
+        requested = effective_amounts(spec, pod.status)
+        traits = pod_traits(spec, metadata.annotations.not_evicted, pod.status)
         facts = ObservedPod(
             namespace=metadata.namespace or "default",
             name=metadata.name,

@@ -155,7 +155,8 @@ def _check(batch: Batch, seen: Observation) -> None:
     _read_traits(seen, {node.facts.traits_id for node in batch.nodes.values()}, NodeTraits)
     for traits in _read_traits(seen, {pod.facts.traits_id for pod in batch.pods.values()}, PodTraits):
         for container in traits.containers:
-            amounts({**container.limits, **container.requests}, "A container's resources")
+            for quantities in (container.limits | container.requests, container.in_force):
+                amounts({**quantities}, "A container's resources")
 
 
 def to_observation(batch: Batch, at_s: int) -> Observation:

@@ -26,7 +26,7 @@ class ContainerUse(NamedTuple):
 
 
 def _requested(container: ContainerRequests) -> Held:
-    asked = amounts({**container.limits, **container.requests}, "")
+    asked = amounts({**container.in_force}, "")
     cpu, memory, gpus, _ = storable(to_resources(asked))
     return cpu, memory, gpus or accelerators.added_up(asked)
 

@@ -40,8 +40,8 @@ Replicas = dict[tuple[int, ...], list[Mapping[str, Usage]]]  # by `Alike`, each 
 
 
 def _request(container: ContainerRequests) -> Usage:
-    written = container.limits | container.requests
-    return _read_request(written.get("cpu"), written.get("memory"))
+    held = container.in_force
+    return _read_request(held.get("cpu"), held.get("memory"))
 
 
 @lru_cache(maxsize=4096, typed=True)
