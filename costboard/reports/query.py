@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
-from clusters.models import Cluster
+from clusters.models import BalancerRun, Cluster, NodeRun, VolumeRun
 from costboard.base.parameters import check_values, choice, refuse_unknown
 from costboard.ledger.calc.sheets import Numbers, SheetTotals
 from costboard.ledger.models import Cost
@@ -26,6 +26,7 @@ SPREADS = (SEPARATE, "even", "cost")
 EXCLUDED, INCLUDED = SERVICE_MODES = ("excluded", "included")
 SERVICES = "(aws)"  # stands for a cluster, in the rows of other services than EKS. No cluster can have the name
 OPTIONS = ("window", "start", "end", "by", "basis", "idle", "shared", "overhead", "services")
+_NEVER_S = 2**40
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,25 @@ class Query:
         return [field for field in DETAILS if field in self.filters]
 
     def clusters(self) -> QuerySet[Cluster]:
+        """Those whose costs it can have. If the account or region is no cluster's, that narrows nothing."""
+        narrowed = named = self.named_clusters()
+        if accounts := self.filters.get("account"):
+            unknown = Q(ledger_cursor=None) if "" in accounts else Q()
+            narrowed = narrowed.filter(Q(ledger_cursor__account__in=accounts) | unknown)
+        if regions := self.filters.get("region"):
+            narrowed = narrowed.filter(self._maybe_in(regions))
+        return narrowed if narrowed is named or narrowed.exists() else named
+
+    def _maybe_in(self, regions: Sequence[str]) -> Q:
+        """Anything can be in another region than its cluster, and once runs are deleted only the costs tell."""
+        start_s, found = self.window.start_s, Q(region__in=regions)
+        for runs in (NodeRun.objects, VolumeRun.objects, BalancerRun.objects):
+            own = runs.filter(cluster=OuterRef("id")).touching(start_s, _NEVER_S)
+            found |= Q(Exists(own.filter(region__in=list(filter(None, regions)))))
+        return found | (Q(runs_from_s__gt=start_s) & Q(runs_from_s__gt=F("first_s")))
+
+    def named_clusters(self) -> QuerySet[Cluster]:
+        """Those that the viewer may see, and that pass the filter on clusters."""
         clusters = Cluster.objects.exclude(latest_s=None).defer("cursors")
         if not self.viewer.sees_all:
             seen = {cluster_id for cluster_id, team in lines.teams_ever(self.rules) if self.viewer.sees(team)}

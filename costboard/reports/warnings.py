@@ -107,6 +107,8 @@ def _unnamed(codes: set[WarningCode]) -> Iterator[CostWarning]:
 
 def unknown_clusters(query: Query, covered: Coverage) -> list[CostWarning]:
     unknown = set(query.filters.get("cluster", ())) - {one.cluster.name for one in covered.watched} - {SERVICES}
+    if unknown:  # some may only be in another account or region
+        unknown -= set(query.named_clusters().values_list("name", flat=True))
     message = f"No costs are known for a cluster named {listing(sorted(unknown))}."
     return [CostWarning(WarningCode.UNMATCHED_FILTER, message)] if unknown else []
 

@@ -70,6 +70,35 @@ def test_a_resized_pod_is_divided_as_it_was_at_each_time():
     assert of_pods("container") == pytest.approx({"app": 0.225, "istio-proxy": 0.135}, abs=1e-4)
 
 
+@pytest.mark.parametrize(("reason", "wanted"), [("Infeasible", "64"), ("Deferred", "100m")])
+def test_a_resize_that_has_not_happened_moves_no_cost_between_containers(reason, wanted):
+    resized = pod(spec={"containers": [container("app", wanted), container("istio-proxy", "500m")]})
+    resized["status"] |= {
+        "conditions": [{"type": "PodResizePending", "reason": reason}],
+        "containerStatuses": [{"name": "app", "resources": {"requests": {"cpu": "1"}}}],
+    }
+    for_an_hour(node(), resized)
+    assert of_pods("container") == {"app": 0.09, "istio-proxy": 0.045}
+
+
+def test_a_filter_on_an_account_or_a_region_heeds_only_the_clusters_that_can_match():
+    for at_s in (0, HOUR):
+        snapshot(at_s, node(), node("node-2"), node("far", region="us-west-2"), pod())
+    snapshot(HOUR // 2, node("odd", "z9.large", region="eu-west-1"), cluster="late")
+    state_account("prod", bills.MEMBER)
+    bring_all_up()
+
+    def warns_of_late(**filters):
+        return "late (" in " ".join(costs(end=HOUR, **filters)["warnings"])
+
+    narrowed = {"account": bills.MEMBER}, {"region": "us-east-1"}, {"region": "us-west-2"}
+    assert not any(warns_of_late(**filters) for filters in narrowed)
+    assert all(warns_of_late(**filters) for filters in ({}, {"account": ""}, {"region": "eu-west-1"}))
+    assert "no cluster has a snapshot" not in " ".join(costs(region="nowhere")["warnings"]).lower()
+    both = parse_query({"cluster": ["prod", "late"], "account": [bills.MEMBER]}, OPERATOR)
+    assert not any("late" in one.message for one in report(both).warnings)
+
+
 def test_a_node_that_is_relabelled_and_whose_name_is_used_again():
     set_rates({"m5.2xlarge": "2.08"})
     regrouped = node(labels={"eks.amazonaws.com/nodegroup": "other"})
