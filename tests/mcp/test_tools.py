@@ -23,7 +23,7 @@ from tests.support import manifests
 from tests.support.api import holder
 from tests.support.bills import import_bill, row
 from tests.support.needs import ROOT
-from tests.support.objects import set_rates
+from tests.support.objects import node, pod, set_rates, snapshot
 from tests.support.teams import add_rule
 from tests.support.two_teams import DB, EVERYTHING, HOURS, WEB, two_teams_for_a_day
 
@@ -172,8 +172,10 @@ def test_http_takes_only_a_post_with_a_token_that_reads(client, admin_client):
 
 
 def test_a_filter_on_a_team_follows_a_merge():
+    snapshot(0, node(), pod(memory="400m", labels={"team": "otter"}), cluster="odd")
     add_rule("alias", value="otter", team="beaver")
     caller, asked = Caller(OPERATOR, patient=True), {"team": ["otter"]}
     assert {one["team"] for one in list_findings(caller, asked)["findings"]} == {"beaver"}
+    asked["cluster"] = ["prod"]
     [found] = compare_fargate_and_ec2(caller, asked)["comparisons"]
     assert ([one["team"] for one in found["teams"]], found["workloads"][0]["name"]) == (["beaver"], "web")

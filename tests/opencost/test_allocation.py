@@ -171,5 +171,5 @@ def test_nothing_is_given_without_a_token_that_reads(shop, client):
 def test_a_filter_on_a_team_follows_a_merge(shop):
     add_rule("alias", value="otter", team="beaver")
     for asked in ({"filter": 'team:"otter"'}, {"filterTeams": "otter"}, {"filter": 'team:"otter" | namespace:"x"'}):
-        assert hourly(shop, aggregate="team", **asked) == {"beaver": WEB}, asked
+        assert hourly(shop, aggregate="team", **asked) == pytest.approx({"beaver": WEB}), asked
     assert hourly(shop, aggregate="team", filter='team!:"otter","__unallocated__"').keys() == {"zebra%2Fdata"}

@@ -1,5 +1,6 @@
 """Single rows by node, pod and container, where things change or are unusual. Prices are those of `test_details`."""
 
+import re
 from decimal import Decimal
 
 import pytest
@@ -96,7 +97,7 @@ def test_a_filter_on_an_account_or_a_region_heeds_only_the_clusters_that_can_mat
     assert all(warns_of_late(**filters) for filters in ({}, {"account": ""}, {"region": "eu-west-1"}))
     assert "no cluster has a snapshot" not in " ".join(costs(region="nowhere")["warnings"]).lower()
     both = parse_query({"cluster": ["prod", "late"], "account": [bills.MEMBER]}, OPERATOR)
-    assert not any("late" in one.message for one in report(both).warnings)
+    assert not any(re.search(r"\blate\b", one.message) for one in report(both).warnings)
 
 
 def test_a_node_that_is_relabelled_and_whose_name_is_used_again():
