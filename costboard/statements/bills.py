@@ -6,7 +6,8 @@ from typing import NamedTuple
 from costboard.base.errors import UserError
 from costboard.base.money import parse_dollars
 from costboard.reports import costs
-from costboard.statements.closing import StatementMonths, month_query
+from costboard.statements.closing import StatementMonths
+from costboard.statements.drafting import month_query
 from costboard.statements.models import Bill
 from costboard.statements.month import Month, estimated_of
 

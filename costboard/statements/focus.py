@@ -19,7 +19,8 @@ from costboard.reports.query import SERVICES
 from costboard.reports.readiness import require_built
 from costboard.reports.trend import trend
 from costboard.reports.wording import APART, billed_fraction
-from costboard.statements.closing import StatementMonths, month_query
+from costboard.statements.closing import StatementMonths
+from costboard.statements.drafting import month_query
 from pricing.bill import s3
 from pricing.bill.columns import literal
 from pricing.bill.reading import scratch_folder

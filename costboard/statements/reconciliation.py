@@ -9,7 +9,8 @@ from costboard.reports import costs
 from costboard.reports.bill.month import BillMonth, BillRowType
 from costboard.reports.query import BILLED, INCLUDED, SERVICES
 from costboard.reports.readiness import NotBuiltError
-from costboard.statements.closing import StatementMonths, month_query
+from costboard.statements.closing import StatementMonths
+from costboard.statements.drafting import month_query
 from costboard.statements.month import Month, SharingPolicy
 from costboard.teams.access import OPERATOR
 

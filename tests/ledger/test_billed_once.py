@@ -15,7 +15,7 @@ from costboard.maintenance import retention
 from costboard.reports import costs as reports
 from costboard.reports.query import of_payer, parse_query
 from costboard.reports.team_changes import unknown_team_warnings
-from costboard.statements.closing import month_query
+from costboard.statements.drafting import month_query
 from costboard.statements.month import SharingPolicy
 from costboard.teams.access import OPERATOR, viewer_of
 from costboard.teams.models import Token
