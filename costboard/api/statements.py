@@ -1,4 +1,5 @@
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated, TypedDict, cast
 
 from django.http import HttpResponseBase
@@ -88,7 +89,9 @@ def read_month_statements(request: Request, month: str) -> HttpResponseBase:
         rows = list(serializers.csv_rows(months, found, by))
         return listed(request, "rows", rows, dict, serializers.csv_columns(found, by))
     heading = serializers.heading_json(months, found, viewer(request).audience)
-    return listed(request, "statements", found.statements, lambda one: serializers.statement_json(one, by), (), heading)
+    return listed(
+        request, "statements", found.statements, partial(serializers.statement_json, found, by=by), (), heading
+    )
 
 
 @routes.post(

@@ -6,7 +6,7 @@ out, except as a preview while there is no other; only in the demo's own data fo
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import asdict, replace
 from itertools import groupby
 from typing import NamedTuple
@@ -29,7 +29,7 @@ from costboard.reports.readiness import Backlog, NotBuiltError, backlog
 from costboard.reports.window import Window
 from costboard.statements import rounding
 from costboard.statements.drafting import draft, month_query, spent_by_party
-from costboard.statements.inputs import MonthInputs, causes, inputs_of
+from costboard.statements.inputs import MonthInputs, causes, inputs_of, parts
 from costboard.statements.models import Closing, ReviewedDraft
 from costboard.statements.month import (
     Amount,
@@ -45,7 +45,7 @@ from costboard.statements.month import (
 from costboard.statements.policy import stored_policy
 from costboard.teams.access import Viewer
 from costboard.teams.models import ownership
-from costboard.teams.ownership import Aliases
+from costboard.teams.ownership import Aliases, Ownership
 from costboard.teams.people import cost_centres
 from pricing import store
 
@@ -163,25 +163,48 @@ class StatementMonths:
             for month_s, party_then, amount in msgspec.json.decode(text, type=list[PartyCharge]):
                 party = party_then.renamed(self.rules)
                 charged[month_s][party] = added((charged[month_s][party], amount))
-        found = []
         months_s = _months(min(self._first_s, *self.closed, *charged, self.next_s), max(self.closed))
+        spent = self._spent(months_s, self.rules)
+        return [one for month_s in months_s for one in rounding.adjustments(month_s, spent[month_s], charged[month_s])]
+
+    def _spent(self, months_s: list[int], rules: Ownership) -> dict[int, Counter[Party]]:
+        """In closed months that follow one another, each shared among the teams as it had them."""
+        found: dict[int, Counter[Party]] = {}
         for terms, in_a_row in groupby(months_s, key=lambda month_s: self.closed[max(month_s, self.months[0])]):
-            for month_s, spent in spent_by_party(list(in_a_row), terms.policy, self.clusters, terms.aliases).items():
-                found += rounding.adjustments(month_s, spent, charged[month_s])
+            as_then = replace(rules, earlier_aliases=terms.aliases)
+            found |= spent_by_party(list(in_a_row), terms.policy, self.clusters, as_then)
         return found
 
     def _inputs(self, month_s: int) -> MonthInputs:
         terms = self.closed.get(max(month_s, self.months[0]))
         return inputs_of(month_query(month_s, terms.policy if terms else self.policy, self.clusters))
 
-    def _causes(self, adjustments: list[PartyCharge]) -> dict[int, str]:
+    def _by_rules(self, months_s: list[int], then: MonthInputs) -> dict[int, Counter[Party]] | None:
+        """What each party has more under the present rules than under those of then, at the present costs."""
+        if then.team_rules is None:
+            return None
+        if then.team_rules == self.rules.rules:
+            return defaultdict(Counter)
+        found = self._spent(months_s, self.rules)
+        for month_s, spent in self._spent(months_s, Ownership(then.team_rules)).items():
+            found[month_s].subtract(spent)
+        return found
+
+    def _with_causes(self, month: Month) -> Month:
         """What has changed since the latest closing, which settled all that had changed before."""
-        text = Closing.objects.values_list("inputs", flat=True).get(month_s=max(self.closed)) if adjustments else "{}"
+        if not (adjusted_s := sorted(month.causes)):
+            return month
+        text = Closing.objects.values_list("inputs", flat=True).get(month_s=max(self.closed))
         if not (then := msgspec.json.decode(text, type=dict[int, MonthInputs])):  # an earlier release noted nothing
-            return {}
-        months_s = {charge.month_s for charge in adjustments}
-        found = {month_s: listing(list(causes(then.get(month_s), self._inputs(month_s))), 6) for month_s in months_s}
-        return {month_s: f"After closing, {clauses}." for month_s, clauses in found.items() if clauses}
+            return month
+        clauses = {month_s: list(causes(then.get(month_s), self._inputs(month_s))) for month_s in adjusted_s}
+        moved = self._by_rules(_months(adjusted_s[0], adjusted_s[-1]), then[max(then)])
+        why = {month_s: f"After closing, {listing(own, 6)}." for month_s, own in clauses.items() if own}
+        each = [
+            (one, parts(one.amount, None if moved is None else moved[one.month_s][one.party], clauses[one.month_s]))
+            for one in month.adjustments
+        ]
+        return replace(month, adjustment_causes=why, adjustment_parts=each)
 
     def _cost_centres(self, adjustments: list[PartyCharge]) -> dict[str, str]:
         """A team that has been deleted, or split off again, is adjusted on the cost centre that was charged."""
@@ -212,12 +235,12 @@ class StatementMonths:
         version, as_of_s = store.version(), self._as_of_s(month_s)
         adjustments = self.adjustments() if self._adjusts(month_s) else []
         month = draft(month_s, self.policy, self.clusters, adjustments, self._cost_centres(adjustments), as_of_s)
+        month = self._with_causes(month)
         self._as_of_s(month_s)  # a rebuild may have begun while the month was read, or even ended
         if store.version() != version:
             raise NotBuiltError(month_name(month_s))
         frozen = self._frozen_warnings(adjustments) if self._adjusts(month_s) else []
-        why = self._causes(adjustments)
-        return replace(month, adjustment_warnings=frozen, warnings=frozen + month.warnings, adjustment_causes=why)
+        return replace(month, adjustment_warnings=frozen, warnings=frozen + month.warnings)
 
     def month(self, month_s: int, viewer: Viewer) -> Month:
         """A closed month always answers. Another raises `NotBuiltError` rather than be half-built."""
@@ -237,7 +260,8 @@ class StatementMonths:
         told = dict.fromkeys(warning for name in clusters for warning in month.cluster_warnings.get(name, ()))
         warnings = [*month.adjustment_warnings, *told]
         theirs = Month(month_s, month.policy, own, warnings, closed_s=month.closed_s, as_of_s=month.as_of_s)
-        return replace(theirs, adjustment_causes=month.adjustment_causes)
+        own_parts = [(one, month.caused(one)) for one in theirs.adjustments]
+        return replace(theirs, adjustment_causes=month.adjustment_causes, adjustment_parts=own_parts)
 
     def obstacle(self, month_s: int) -> str | None:
         """Why the month cannot be closed now."""

@@ -32,7 +32,7 @@ from costboard.statements.month import (
 )
 from costboard.statements.rounding import round_lines
 from costboard.teams.access import OPERATOR
-from costboard.teams.ownership import Aliases
+from costboard.teams.ownership import Ownership
 
 
 def month_query(month_s: int, policy: SharingPolicy, clusters: Iterable[Cluster], *by: str) -> Query:
@@ -52,12 +52,12 @@ def _party(group: Group) -> Party:
 
 
 def spent_by_party(
-    months_s: Sequence[int], policy: SharingPolicy, clusters: Iterable[Cluster], aliases: Aliases
+    months_s: Sequence[int], policy: SharingPolicy, clusters: Iterable[Cluster], rules: Ownership
 ) -> dict[int, Counter[Party]]:
-    """By month, for months that follow one another. Costs are shared among the teams as `aliases` had them."""
+    """By month, for months that follow one another. Costs go by `rules`, to the teams under their present names."""
     query = month_query(months_s[0], policy, clusters, "team")
     window = Window(months_s[0], month_start(months_s[-1], 1))
-    by_month = trend(replace(query, window=window, rules=replace(query.rules, earlier_aliases=aliases)), "month")
+    by_month = trend(replace(query, window=window, rules=rules), "month")
     spent: dict[int, Counter[Party]] = {month_s: Counter() for month_s in months_s}
     for group in by_month.amounts:
         for month_s, nano in by_month.by_start(group).items():

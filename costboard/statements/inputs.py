@@ -6,10 +6,15 @@ from dataclasses import replace
 from msgspec import Struct
 
 from costboard.base.digest import content_id
+from costboard.base.money import whole_cents
+from costboard.base.words import listing
 from costboard.ledger.payers import PAYERS, billed_payer
 from costboard.reports.costs import rows
 from costboard.reports.query import BILLED, EXCLUDED, SEPARATE, Query
-from costboard.teams.ownership import Effect
+from costboard.statements.month import Amount, Caused
+from costboard.teams.ownership import Effect, TeamRule
+
+_RULES = "team rules changed"
 
 
 class ClusterInputs(Struct, frozen=True):
@@ -24,12 +29,13 @@ class ClusterInputs(Struct, frozen=True):
 
 
 class MonthInputs(Struct, frozen=True):
-    """The last three are digests, which stay 0 where the month's basis does not depend on them."""
+    """`rules`, `agreements` and `bill` are digests, which stay 0 where the month's basis does not depend on them."""
 
     clusters: dict[str, ClusterInputs]
     rules: int
     agreements: int
     bill: int
+    team_rules: tuple[TeamRule, ...] | None = None
 
 
 def _clusters(query: Query) -> dict[str, ClusterInputs]:
@@ -66,6 +72,7 @@ def inputs_of(query: Query) -> MonthInputs:
         content_id([rule for rule in query.rules.rules if rule.effect != Effect.ALIAS]),
         content_id(sorted(map(content_id, _agreements(start_s, end_s)))) if query.basis != "list" else 0,
         content_id(deliveries) if query.basis == BILLED else 0,
+        query.rules.rules,
     )
 
 
@@ -86,4 +93,13 @@ def causes(then: MonthInputs | None, now: MonthInputs) -> Iterator[str]:
     if then.bill != now.bill:
         yield "AWS's bill arrived or was restated"
     if then.rules != now.rules:
-        yield "team rules changed"
+        yield _RULES
+
+
+def parts(whole: Amount, by_rules: int | None, clauses: Sequence[str]) -> list[Caused]:
+    """Earlier rules can be applied again, so their part is exact. Earlier prices, bills and runs are not kept."""
+    others = listing([clause for clause in clauses if clause != _RULES or by_rules is None], 6)
+    moved = whole if by_rules == whole.exact else Amount(by_rules or 0, whole_cents(by_rules or 0))
+    rest = Amount(whole.exact - moved.exact, whole.printed - moved.printed)
+    found = (others or "something else changed", rest), (_RULES, moved)
+    return [Caused(cause[0].upper() + cause[1:], amount) for cause, amount in found if amount.exact]

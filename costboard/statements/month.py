@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ import msgspec
 from costboard.base.clock import month_text as month_text
 from costboard.base.clock import to_datetime
 from costboard.base.digest import content_id
+from costboard.base.money import dollars_text
 from costboard.base.warnings import GET_PRICES, CostWarning, WarningCode
 from costboard.reports.wording import APART, billed_fraction, billed_text
 from costboard.teams.ownership import Ownership
@@ -114,6 +116,13 @@ class PartyCharge(NamedTuple):
     amount: Amount
 
 
+class Caused(NamedTuple):
+    """A part of an adjustment."""
+
+    cause: str
+    amount: Amount
+
+
 class _Sums:
     """Of one statement, or of all of a month's."""
 
@@ -179,6 +188,19 @@ class Month(_Sums):
     unpriced_fraction: float = 0  # of the pods' time or of the nodes', whichever is more
     adjustment_warnings: list[CostWarning] = field(default_factory=list)  # those of `warnings` that members get too
     adjustment_causes: dict[int, str] = field(default_factory=dict)  # by the month that is adjusted, where known
+    adjustment_parts: list[tuple[PartyCharge, list[Caused]]] = field(default_factory=list)
+
+    def caused(self, adjustment: PartyCharge) -> list[Caused]:
+        """Parts that add up to it, or none where they are not known."""
+        return self._parts.get(adjustment, [])
+
+    @cached_property
+    def _parts(self) -> dict[PartyCharge, list[Caused]]:
+        return dict(self.adjustment_parts)
+
+    def explained(self, adjustment: PartyCharge) -> str:
+        told = (f"{cause}: {dollars_text(amount.printed)}." for cause, amount in self.caused(adjustment))
+        return " ".join(told) or self.causes[adjustment.month_s]
 
     @property
     def causes(self) -> dict[int, str]:

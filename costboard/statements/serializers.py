@@ -79,10 +79,17 @@ class StatementLineJson(_StatedAmounts):
     total_rounded: _Rounded
 
 
+class CausedJson(TypedDict):
+    cause: Annotated[str, example("Team rules changed")]
+    amount: Annotated[Money, From("amount.exact")]
+    amount_rounded: Annotated[_Rounded, From("amount")]
+
+
 class AdjustmentJson(TypedDict):
     month: Annotated[_MonthName, From("month_s"), WrittenBy(month_text)]
     amount: Annotated[Money, From("amount.exact")]
     amount_rounded: Annotated[_Rounded, From("amount")]
+    causes: Annotated[list[CausedJson], doc("They add up to `amount`. Empty if the last closing did not note them.")]
 
 
 class _Lines(TypedDict, total=False):
@@ -150,9 +157,13 @@ def _line(line: StatementLine) -> StatementLineJson:
     }
 
 
-def statement_json(statement: Statement, by: str) -> StatementJson:
+def statement_json(month: Month, statement: Statement, by: str) -> StatementJson:
     lines = {"lines": [_line(line) for line in statement.lines]} if by == "workload" else {}
-    return serialize(StatementJson, statement, **_amounts(statement), **lines)
+    adjustments = [
+        serialize(AdjustmentJson, one, causes=[serialize(CausedJson, part) for part in month.caused(one)])
+        for one in statement.adjustments
+    ]
+    return serialize(StatementJson, statement, adjustments=adjustments, **_amounts(statement), **lines)
 
 
 def heading_json(months: StatementMonths, month: Month, audience: Audience = Audience.TERMINAL) -> MonthTotalsJson:
@@ -166,7 +177,7 @@ def heading_json(months: StatementMonths, month: Month, audience: Audience = Aud
 
 
 def month_json(months: StatementMonths, month: Month, by: str) -> MonthJson:
-    statements = [statement_json(one, by) for one in month.statements]
+    statements = [statement_json(month, one, by) for one in month.statements]
     return {**heading_json(months, month), "statements": statements}
 
 

@@ -103,6 +103,9 @@ class Command(CostboardCommand):
         self.write_table(headings, [*rows, ["Total", "", *_sums(month)]], numbers_from=2)
         for month_s, cause in month.causes.items():
             self.stdout.write(f"Adjustments for {month_name(month_s)}: {cause}")
+            for charge in month.adjustments:
+                if charge.month_s == month_s and month.caused(charge):
+                    self.stdout.write(f"  {charge.party.title}. {month.explained(charge)}")
 
     def _review(self, months: StatementMonths, month_s: int) -> str:
         """Show the draft and ask. Returns its digest."""
