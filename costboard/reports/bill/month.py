@@ -264,7 +264,7 @@ def warnings(payer: Payer, month: BillMonth) -> Iterator[CostWarning]:
         text = f"The bill also has EKS clusters that match none here: {listing(sorted(month.strangers))}."
         fix = AdminFix(
             "add them",
-            "Add them on the Clusters page. If one is here already, add it again by its EKS name to give its account.",
+            "Add them on the Clusters page. One that is here already needs `costboard cluster add NAME --account ID`.",
             "Add them or, if one is here already, give its account with `costboard cluster add NAME --account ID`.",
         )
         yield CostWarning(WarningCode.UNKNOWN_CLUSTER, text, fix)
