@@ -14,6 +14,7 @@ from costboard.ledger.calc.spans import MONTH, OPEN_DAY, RUN_RATE
 from costboard.reports import lines
 from costboard.reports.bill import services
 from costboard.reports.query import Query
+from costboard.reports.workloads import WorkloadName
 from costboard.teams.access import Viewer
 from costboard.teams.models import Team
 from costboard.teams.ownership import Ownership
@@ -29,13 +30,6 @@ class Moved(NamedTuple):
     ever: int
     monthly_run_rate: int
     unpriced_seconds: int  # in all of history and at the latest snapshot
-
-
-class WorkloadName(NamedTuple):
-    cluster: str
-    namespace: str
-    kind: str
-    name: str
 
 
 class TeamMove(NamedTuple):
