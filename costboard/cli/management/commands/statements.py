@@ -103,8 +103,9 @@ class Command(CostboardCommand):
         self.write_table(headings, [*rows, ["Total", "", *_sums(month)]], numbers_from=2)
         for month_s, cause in month.causes.items():
             self.stdout.write(f"Adjustments for {month_name(month_s)}: {cause}")
-            for charge in month.adjustments:
-                if charge.month_s == month_s and month.caused(charge):
+            own = [charge for charge in month.adjustments if charge.month_s == month_s]
+            if len({part.cause for charge in own for part in month.caused(charge)}) > 1:
+                for charge in own:
                     self.stdout.write(f"  {charge.party.title}. {month.explained(charge)}")
 
     def _review(self, months: StatementMonths, month_s: int) -> str:
