@@ -30,6 +30,8 @@ from costboard.mcp.tool import (
     unless_nothing,
     without_details,
 )
+from costboard.reports.rule_preview import team_names
+from costboard.teams.models import ownership
 
 _MOST_CLUSTERS = 10
 _Purchase = Annotated[str, doc(f"How to buy: {MEANING}.")]
@@ -66,6 +68,14 @@ class EstimateArguments(Limited, total=False):
     purchase: _Purchase
 
 
+def _check_teams(caller: Caller, asked: Mapping[str, Any]) -> None:
+    """A slip would read as nothing to change."""
+    rules = ownership()
+    for team in filter(None, asked.get("team", ())):
+        if rules.canonical(team) not in team_names(caller.viewer, rules):
+            raise UserError(f"You see no team named {team[:100]!r}.", "team")
+
+
 def _finding(row: listing.ListedFinding) -> Json:
     found = row_json(row)
     more = ("monthly_added_cost", "monthly_capacity_freed", "condition", "dismissed")
@@ -89,6 +99,7 @@ def list_findings(caller: Caller, asked: FindingArguments) -> Json:
         for cluster in listing.clusters_for(caller.viewer):  # some findings rest on its comparison
             if cluster.history.latest_s - cluster.history.first_s >= LEAST_HISTORY_S and comparisons.ask(cluster).due:
                 comparisons.refresh(cluster)
+    _check_teams(caller, asked)
     found = listing.read(chosen, caller.patient)
     summary = summary_json(found)
     if "id" in asked:
@@ -145,6 +156,7 @@ def compare_fargate_and_ec2(caller: Caller, asked: ComparisonArguments) -> Json:
             found.append(_comparison(answer, asked, -(-limit // len(clusters))))
         else:
             found.append(without_details(comparison_json.state_json(cluster.name, state)))
+    _check_teams(caller, asked)
     return {"comparisons": found}
 
 

@@ -124,8 +124,10 @@ def get_costs(caller: Caller, asked: CostArguments) -> Json:
     if caller.patient:
         bring_all_up()
     found = report(query)
+    is_known = found.rows or any(one.known_s(*query.window.span) for one in found.coverage.watched)
     return {
         **without_details(totals_json(found)),
+        **dict.fromkeys(() if is_known else ("total", "estimated", "monthly_run_rate")),
         "a_teams_cost_is": counted_text(query),
         "rows": [_cost_row(row, query) for row in found.rows[:limit]],
         **({"other_rows": _other_rows(found.rows[limit:])} if found.rows[limit:] else {}),

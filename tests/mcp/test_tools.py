@@ -15,9 +15,11 @@ from mcp.client.streamable_http import streamable_http_client
 
 from clusters.models import Cluster
 from costboard.advice.comparison import stored
+from costboard.base.errors import UserError
 from costboard.mcp.advice import compare_fargate_and_ec2, list_findings
+from costboard.mcp.costs import get_costs
 from costboard.mcp.tool import Caller
-from costboard.teams.access import OPERATOR
+from costboard.teams.access import OPERATOR, Role, Viewer
 from costboard.teams.models import Token
 from tests.support import manifests
 from tests.support.api import holder
@@ -179,3 +181,15 @@ def test_a_filter_on_a_team_follows_a_merge():
     asked["cluster"] = ["prod"]
     [found] = compare_fargate_and_ec2(caller, asked)["comparisons"]
     assert ([one["team"] for one in found["teams"]], found["workloads"][0]["name"]) == (["beaver"], "web")
+
+
+@pytest.mark.parametrize("tool", [list_findings, compare_fargate_and_ec2])
+def test_a_misspelt_team_and_anothers_are_refused_alike(tool):
+    for team in ("oter", "zebra/data"):
+        with pytest.raises(UserError, match=f"^You see no team named '{team}'.$"):
+            tool(Caller(Viewer(Role.MEMBER, frozenset(["otter"]))), {"team": [team]})
+
+
+def test_a_window_that_was_never_watched_has_no_total():
+    found = get_costs(Caller(OPERATOR), {"window": "2026-01"})
+    assert (found["total"], found["monthly_run_rate"]) == (None, None)
