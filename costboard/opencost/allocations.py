@@ -144,11 +144,12 @@ def allocations(question: Question) -> Allocations:
         else:
             found = LedgerReading(of_step).rows(by) if step in busy else []
         rows = [row for row in _wanted(found, question) if row.fields["cluster"] in histories]
-        if (count := count + len(rows)) > MOST_ROWS:
-            advice = "Use fewer steps, a coarser aggregate or a filter."
-            raise UserError(f"The answer would have over {MOST_ROWS:,} allocations. {advice}", "aggregate")
         observed = {name: _observed(history, step) for name, history in histories.items()}
         sets.append(AllocationSet(step, named := _sorted(rows, question, observed)))
+        count += len(rows if by == query.by else named)  # the rows that usage adds have a limit of their own
+        if count > MOST_ROWS:
+            advice = "Use fewer steps, a coarser aggregate or a filter."
+            raise UserError(f"The answer would have over {MOST_ROWS:,} allocations. {advice}", "aggregate")
         if with_usage:
             samples = Samples(of_step, clusters, found, rows)
             for one in named.values():

@@ -105,6 +105,8 @@ def test_a_member_sees_their_own_teams_budget_and_alerts_and_changes_nothing(spe
     checks.run()
     bearer = {"Authorization": f"Bearer {Token.objects.issue('ci', 'red')}"}
     assert [alert["team"] for alert in client.get("/api/v1/alerts/", headers=bearer).json()["alerts"]] == ["red"]
+    add_rule("alias", value="crimson", team="red")
+    assert len(client.get("/api/v1/alerts/?team=crimson", headers=bearer).json()["alerts"]) == 1
     client.force_login(person("ann", "red"))
     for path in (
         "/budgets/",

@@ -3,6 +3,7 @@
 import pytest
 import time_machine
 
+from costboard.opencost import allocations
 from tests.opencost.test_allocation import data
 from tests.reports.test_details import container
 from tests.support.api import holder
@@ -45,8 +46,10 @@ def test_a_pod_or_a_node_has_its_usage_unless_that_is_summed_with_another_rows(c
     assert cores("namespace", filter='pod:"web-0","db"') == {"shop": UNKNOWN}
 
 
-def test_a_container_has_its_own_usage(cores):
+def test_a_container_has_its_own_usage(cores, monkeypatch):
+    monkeypatch.setattr(allocations, "MOST_ROWS", 3)
     assert cores("container") == {"app": (3, 1.2), "proxy": (1.5, 0.2)}
+    monkeypatch.undo()
     assert cores("pod,container", filter='container:"proxy"') == {
         **{"db/proxy": (0.5, 0.1), "web-0/proxy": UNKNOWN, "web-1/proxy": UNKNOWN}
     }
