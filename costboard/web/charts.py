@@ -31,14 +31,26 @@ class Chart(NamedTuple):
     note: str = ""
 
 
-def colours(names: Iterable[str]) -> dict[str, str]:
-    """A name picks its colour, so that it keeps it from view to view unless a more expensive one has taken it."""
-    taken: dict[str, str] = {}
+def _tag(name: str) -> str:
+    return f"{crc32(name.encode()) >> 16:x}"
+
+
+def colours(names: Sequence[str], earlier: str = "") -> dict[str, str]:
+    """A name picks its colour, unless one before it has taken it. `earlier` is a `colours_text` to keep to."""
+    had = {colour: tag for colour, tag in zip(PALETTE, earlier.split("."), strict=False) if tag}
+    by_tag = {_tag(name): name for name in names}
+    taken = {by_tag[tag]: colour for colour, tag in had.items() if tag in by_tag}
     for name in names:
         first = crc32(name.encode()) % len(PALETTE)
         in_turn = PALETTE[first:] + PALETTE[:first]
-        taken[name] = next((colour for colour in in_turn if colour not in taken.values()), in_turn[0])
+        taken.setdefault(name, min(in_turn, key=lambda colour: (colour in taken.values(), colour in had)))
     return taken
+
+
+def colours_text(by_name: Mapping[str, str]) -> str:
+    """Who has each colour, short enough for an address."""
+    tags = {colour: _tag(name) for name, colour in by_name.items()}
+    return ".".join(tags.get(colour, "") for colour in PALETTE)
 
 
 def dollar_line(x: Sequence[object], nano: Iterable[int], texts: Sequence[str], **style: Any) -> dict[str, Any]:

@@ -19,7 +19,8 @@ from costboard.web.navigation import DATES
 WINDOWS = (("24h", "24 hours"), ("7d", "7 days"), ("30d", "30 days"), ("90d", "90 days"))
 MONTHS = (("month", "This month"), ("last-month", "Last month"))
 MOST_STEPS = 800
-_PAGE_OPTIONS = ("step", "sort", "page", "q", "format", "through", "hour", "nodes", "volumes", "balancers")
+COLOURS = "colours"  # those of the chart whose bar led here
+_PAGE_OPTIONS = ("step", "sort", "page", "q", "format", "through", "hour", "nodes", "volumes", "balancers", COLOURS)
 IDLE_CHOICES = ((SEPARATE, "Separate"), (BY_NODE, "Spread over each node's pods"), (BY_CLUSTER, "Spread over teams"))
 SPREADS = ((SEPARATE, "Separate"), ("even", "Spread evenly"), ("cost", "Spread by cost"))
 
@@ -123,7 +124,7 @@ class CostControls:
             return asked.lower()
         return self.query.window.natural_step
 
-    def step_addresses(self) -> list[str]:
+    def step_addresses(self, colours: str) -> list[str]:
         """This page for the time of each bar, with all else kept."""
         window, asked = self.query.window, self.request.GET.copy()
         spans = [window.clip(*span) for span in window.steps(self.step)]
@@ -131,6 +132,8 @@ class CostControls:
             return []
         for name in (*DATES, "step", "page"):
             asked.pop(name, None)
+        if colours:
+            asked[COLOURS] = colours
         kept = asked.urlencode()
         times = ([rfc3339(at_s) if at_s % DAY else day_text(at_s) for at_s in span] for span in spans)
         return [f"?start={start}&end={end}&{kept}".removesuffix("&") for start, end in times]

@@ -17,11 +17,15 @@ _UNOWNED_COLOURS: dict[str, str] = {RowType.IDLE: charts.IDLE_COLOUR, RowType.OV
 class CostSeries:
     """`rows` are the table's, most expensive first, and `members` the report's rows behind them."""
 
-    def __init__(self, report: Report, rows: Sequence[ReportRow], members: Mapping[Group, list[ReportRow]]) -> None:
+    def __init__(
+        self, report: Report, rows: Sequence[ReportRow], members: Mapping[Group, list[ReportRow]], earlier_colours: str
+    ) -> None:
         self._report, self._members = report, members
         self._top = list(islice((row for row in rows if row.type == RowType.ALLOCATED), TOP))
         named = {str(row.group.values): row.group for row in self._top}
-        self._colours = {named[name]: colour for name, colour in charts.colours(named).items()}
+        by_name = charts.colours(list(named), earlier_colours)
+        self._colours = {named[name]: colour for name, colour in by_name.items()}
+        self.colours_text = charts.colours_text(by_name) if len(by_name) > 1 else ""
 
     def colour(self, group: Group) -> str:
         return self._colours.get(group) or _UNOWNED_COLOURS.get(group.type, charts.OTHER_COLOUR)

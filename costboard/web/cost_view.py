@@ -22,7 +22,7 @@ from costboard.reports.query import BY_NODE, SEPARATE
 from costboard.reports.readiness import require_built, unbuilt_hours
 from costboard.reports.saved import SORT_COLUMNS
 from costboard.web import charts, folding, group_names
-from costboard.web.cost_controls import CostControls
+from costboard.web.cost_controls import COLOURS, CostControls
 from costboard.web.cost_series import CostSeries
 from costboard.web.downloads import csv_response
 
@@ -186,11 +186,12 @@ class CostView(CostControls):
 
     @cached_property
     def _series(self) -> CostSeries:
-        return CostSeries(self.report, self._table_rows, self._members)
+        return CostSeries(self.report, self._table_rows, self._members, self.request.GET.get(COLOURS, ""))
 
     @cached_property
     def chart(self) -> charts.Chart | None:
-        return self._series.chart(self.step, self.step_addresses()) if self._totals[0] else None
+        links = self.step_addresses(self._series.colours_text)
+        return self._series.chart(self.step, links) if self._totals[0] else None
 
     @cached_property
     def _changes(self) -> dict[Group, CostChange]:

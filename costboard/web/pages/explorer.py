@@ -17,6 +17,7 @@ from costboard.reports.models import SavedReport
 from costboard.reports.query import page_basis, with_basis
 from costboard.teams.access import Role
 from costboard.web import group_names
+from costboard.web.cost_controls import COLOURS
 from costboard.web.cost_view import CostView
 from costboard.web.forms import errors_as_messages
 from costboard.web.guards import action, route, viewer
@@ -49,6 +50,10 @@ def _address(parameters: saved.Parameters) -> str:
     return reverse("explorer", query=dict(parameters))
 
 
+def _view_in(asked: QueryDict) -> saved.Parameters:
+    return {name: values for name, values in asked.lists() if name != COLOURS}
+
+
 def _field(asked: QueryDict) -> str:
     """Takes the form's choice out of the parameters. A label is chosen in two parts."""
     field, key = ("".join(asked.pop(name, ())).strip() for name in ("field", "key"))
@@ -58,7 +63,7 @@ def _field(asked: QueryDict) -> str:
 @route("explorer/", "explorer", Role.MEMBER)
 def explorer(request: HttpRequest) -> HttpResponse:
     view, reader = Explorer(request), saved.ReportReader.of(request.user)
-    reports, shown = saved.visible(reader), saved.view_of(with_basis(dict(request.GET.lists()), view.query.basis))
+    reports, shown = saved.visible(reader), saved.view_of(with_basis(_view_in(request.GET), view.query.basis))
     opened = next((report for report in reports if with_basis(report.parameters) == shown), None)
     return view.render(
         "explorer/explorer.html",
@@ -83,7 +88,7 @@ def add(request: HttpRequest, what: str) -> HttpResponse:
         asked["by"] = ",".join([*filter(None, asked.getlist("by") or [saved.DEFAULT_BY]), field])
     elif value not in asked.getlist(suggestions.parse_field(field)):
         asked.appendlist(field, value)
-    return redirect(_address(dict(asked.lists())))
+    return redirect(_address(_view_in(asked)))
 
 
 @route("explorer/suggestions/", "explorer.suggestions", Role.MEMBER)
@@ -92,14 +97,14 @@ def suggest(request: HttpRequest) -> JsonResponse:
     """For the view in the address: values of `field`, or without one label keys, that hold `typed`."""
     asked = request.GET.copy()
     field, typed = _field(asked), "".join(asked.pop("typed", ()))
-    query = saved.query_of(saved.view_of(dict(asked.lists())), viewer(request))
+    query = saved.query_of(saved.view_of(_view_in(asked)), viewer(request))
     found = suggestions.values(query, field, typed) if field else suggestions.label_keys(query, typed)
     return JsonResponse({"suggestions": found})
 
 
 @action("explorer/save/", "explorer.save", Role.MEMBER)
 def save(request: HttpRequest) -> HttpResponse:
-    form, parameters = request.POST, with_basis(dict(request.GET.lists()), page_basis())
+    form, parameters = request.POST, with_basis(_view_in(request.GET), page_basis())
     with errors_as_messages(request):
         reader = saved.ReportReader.of(request.user)
         report = saved.save(reader, form.get("name", ""), parameters, "shared" in form or None, "replace" in form)
