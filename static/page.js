@@ -68,5 +68,25 @@ for (const address of new Set(holders.map((holder) => holder.dataset.fragment)))
   fill(address, holders.filter((holder) => holder.dataset.fragment === address), 3000);
 }
 
+// A page that has no dates of its own passes on those that were last chosen in this tab.
+function passOnDates(search) {
+  if (!search.dataset.datedPaths) {
+    const chosen = [...search.querySelectorAll("[type=hidden]")].map(({ name, value }) => [name, value]);
+    return addEventListener("pageshow", () => (sessionStorage.dates = new URLSearchParams(chosen)));
+  }
+  const dates = new URLSearchParams(sessionStorage.dates ?? "");
+  const paths = search.dataset.datedPaths.split(" ");
+  for (const [name, value] of dates) {
+    search.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
+  }
+  for (const link of dates.size ? document.links : []) {
+    if (link.origin === location.origin && paths.includes(link.pathname) && !/[?&](window|start|end)=/.test(link.search)) {
+      link.search += `${link.search ? "&" : ""}${dates}`;
+    }
+  }
+}
+
+document.querySelectorAll("[data-dated-paths]").forEach(passOnDates);
+
 // On a phone the current tab may be out of sight.
 document.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });

@@ -39,7 +39,9 @@ NAVIGATION = {
         "api:docs": "API",
     },
 }
-_DATED = ("overview", "search", *_COSTS)  # the chosen dates go from any of these to any other
+# The chosen dates go from any of these pages to any other.
+_DATED = ("overview", "search", *_COSTS, "commitments", "teams.one", "teams.unassigned", "workloads.one")
+_ALSO_DATED = ("workloads.runs", "clusters.one", "clusters.node")  # but reached only through those
 
 
 class Link(NamedTuple):
@@ -52,6 +54,7 @@ class Menu(NamedTuple):
     sections: list[Link]
     tabs: list[Link]  # of the current section, if it has several
     dates: dict[str, str]
+    dated_paths: list[str]  # if this page has no dates of its own: where static/page.js passes on the last chosen
 
 
 @cache
@@ -69,7 +72,8 @@ def menu(request: HttpRequest, role: Role) -> Menu:
     page = request.resolver_match.view_name if request.resolver_match else ""
     above = (route for tabs in NAVIGATION.values() for route in tabs if f"{page}.".startswith(f"{route}."))
     current = max(above, key=len, default=page)
-    dates = {name: value for name in DATES if (value := request.GET.get(name))} if current in _DATED else {}
+    is_dated = page in _DATED or page in _ALSO_DATED
+    dates = {name: value for name in DATES if (value := request.GET.get(name))} if is_dated else {}
 
     def address(route: str) -> str:
         return _path(route) + (f"?{urlencode(dates)}" if dates and route in _DATED else "")
@@ -80,6 +84,7 @@ def menu(request: HttpRequest, role: Role) -> Menu:
         [Link(section, address(next(iter(tabs))), current in tabs) for section, tabs in sections.items()],
         [Link(text, address(route), route == current) for route, text in own.items()],
         dates,
+        [] if is_dated else list(map(_path, _DATED)),
     )
 
 

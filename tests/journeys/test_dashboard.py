@@ -71,12 +71,17 @@ def follow_the_spike(page):
     box = bars.nth(heights.index(max(heights))).bounding_box()
     page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
     page.wait_for_url("**/?start=*")
-    day = parse_qs(urlsplit(page.url).query)
+    day = {name: parse_qs(urlsplit(page.url).query)[name] for name in ("start", "end")}
     page.locator("#changed .entries a").first.click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("image-resizer")
     page.locator("[data-slot=containers] a").first.click()
     expect(page.locator(".chips").last).to_contain_text("Container: ")
     assert parse_qs(urlsplit(page.url).query).items() >= day.items()
+    for section in ("Savings", "Billing", "Overview"):  # of which the first two have no dates
+        page.locator(".side").get_by_role("link", name=section).click()
+        expect(page.locator(".side [aria-current]")).to_have_text(section)
+        page.wait_for_load_state()
+    assert parse_qs(urlsplit(page.url).query) == day
 
 
 def test_an_administrator_and_a_team_lead_find_their_way(costboard, page, visit):

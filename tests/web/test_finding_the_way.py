@@ -65,6 +65,13 @@ def test_the_menu_has_seven_entries_and_keeps_the_dates(admin_client):
     assert 'aria-current="page">Clusters' in page.text
 
 
+def test_commitments_take_the_chosen_dates(admin_client):
+    asked = "start=2026-08-30&through=2026-09-01"
+    page = admin_client.get(f"/commitments/?{asked}")
+    assert page.context["utilization"].window[:2] == (T0 - 2 * DAY, T0 + DAY)
+    assert links(page, "Main")["Costs"] == f"/teams/?{asked}"
+
+
 def test_the_search_finds_teams_workloads_and_nodes_but_nothing_of_another_team(admin_client, client):
     two_teams()
     assert admin_client.get("/search/?q=BLU&window=7d").url == "/team/?window=7d&name=blue"
@@ -82,6 +89,24 @@ def test_a_bar_leads_to_its_time_and_a_chart_to_why_it_changed(admin_client):
     assert page.context["view"].chart.figure["links"][1] == "?start=2026-09-01&end=2026-09-02&namespace=shop"
     assert 'href="/changes/?start=2026-08-31&amp;through=2026-09-01&amp;step=day&amp;namespace=shop"' in page.text
     assert "Why did it change?" not in admin_client.get(f"/explorer/?{DAY_ONE}&node=node-1").text
+
+
+def test_a_bar_keeps_the_colours_though_the_order_changes(admin_client):
+    set_price("m5.xlarge", "0.52")
+    for hour in range(3):  # more namespaces than could each have their first choice, in an order that turns round
+        sizes = {n: 100 + (-n if hour else 9 * n) for n in range(10)}
+        pods = [
+            pod(f"p{n}-{bool(hour)}", namespace=f"ns{n}", cpu=f"{cpu}m", memory="1Mi", created=min(hour, 1) * HOUR)
+            for n, cpu in sizes.items()
+        ]
+        snapshot(hour * HOUR, node(), *pods)
+    whole = admin_client.get("/explorer/", times(start=0, end=2)).context["view"].chart
+    address = whole.figure["links"][1]
+    zoomed = admin_client.get(f"/explorer/{address}").context["view"].chart
+    assert (whole.legend[0][0], zoomed.legend[0][0]) == ("ns9", "ns0")
+    assert dict(zoomed.legend) == dict(whole.legend)
+    admin_client.post(f"/explorer/save/{address}", {"name": "Spike"})
+    assert set(SavedReport.objects.get().parameters) == {"by", "start", "end"}
 
 
 @pytest.mark.parametrize(

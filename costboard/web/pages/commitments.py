@@ -21,6 +21,7 @@ from costboard.base.warnings import Audience
 from costboard.jobs.models import Job, JobKind
 from costboard.ledger.payers import DEMO, default_payer
 from costboard.reports.readiness import require_built, unbuilt_hours
+from costboard.reports.window import end_after
 from costboard.teams.access import Role
 from costboard.web.charts import IDLE_COLOUR, OTHER_COLOUR, PALETTE, Chart, ChartSeries, dollar_line, stacked_bars
 from costboard.web.cost_controls import window_presets
@@ -280,7 +281,10 @@ def _rows(found: Utilization) -> list[dict[str, Any]]:
 
 @route("commitments/", "commitments")
 def overview(request: HttpRequest) -> HttpResponse:
-    found = utilization_of({name: request.GET.get(name, "") for name in PARAMETERS})
+    asked = {name: request.GET.get(name, "") for name in PARAMETERS}
+    if last_day := request.GET.get("through"):
+        asked["end"] = end_after(last_day, "through")
+    found = utilization_of(asked)
     if request.GET.get("format") == "csv":
         require_built(found.watched, found.window)
         result = utilization_json(found)["commitments"]
@@ -293,13 +297,12 @@ def overview(request: HttpRequest) -> HttpResponse:
         "waiting": bool(unbuilt_hours(found.watched, found.window)),
         "total": found.total,
         "lost": -found.total.saved,
-        "last_s": found.window.end_s - 1,
+        "view": {"presets": window_presets(request.GET), "last_s": found.window.end_s - 1},
         "rows": rows,
         "replaced": held_commitments.replaced(found.payer),
         "next": running[0] if running else None,
         "hourly": sum(row["one"].hourly_nano for row in running),
         "discounts": discount_rows() if found.payer.has_aws_account else [],
-        "presets": window_presets(request.GET),
         "charts": _CHARTS,
         "shown": shown,
         "about": _CHARTS[shown],
