@@ -14,7 +14,7 @@ from costboard.base.clock import DAY, HOURS_PER_MONTH
 from costboard.base.parameters import choice
 from costboard.ledger.calc.columns import RowType
 from costboard.reports.costs import ReportRow, report
-from costboard.reports.coverage import synced_s
+from costboard.reports.coverage import Watched, synced_s
 from costboard.reports.grouping import Group
 from costboard.reports.output import columns, report_json
 from costboard.reports.previous_period import CostChange, PeriodComparison, compare
@@ -42,7 +42,8 @@ class CostTableRow(NamedTuple):
     colour: str
     share: float
     change: CostChange | None
-    parts: Sequence[int] = ()  # for the view's `parts`
+    parts: Sequence[int]  # for the view's `parts`
+    is_unobserved: bool  # so that its spend is unknown
 
 
 def part_of(row: ReportRow, part: str, idle_shared: bool) -> int:
@@ -124,6 +125,19 @@ class CostView(CostControls):
         return max((one.latest_s for one in self.report.coverage.watched), default=None)
 
     @property
+    def stalest(self) -> Watched | None:
+        """The cluster whose snapshots lag furthest, if by more than a day."""
+        lagging = (one for one in self.report.coverage.watched if not one.cluster.removed)
+        oldest = min(lagging, key=lambda one: one.latest_s, default=None)
+        return oldest if oldest and oldest.latest_s + DAY < (self.latest_s or 0) else None
+
+    @cached_property
+    def _unobserved(self) -> set[str]:
+        """The clusters of which nothing is known in the window."""
+        span = self.query.window.start_s, self.query.window.end_s
+        return {one.cluster.name for one in self.report.coverage.watched if one.due_s(*span) and not one.known_s(*span)}
+
+    @property
     def observed(self) -> float:
         return self.report.coverage.fractions(self.query.window.start_s, self.query.window.end_s)[0]
 
@@ -151,9 +165,11 @@ class CostView(CostControls):
     def figures(self) -> dict[str, Any]:
         rows, idle, allocated = self.report.rows, self._of_type(RowType.IDLE), self._of_type(RowType.ALLOCATED)
         total, rate, idle_total = _spent(rows), _rate(rows), _spent(idle)
+        waiting = not (total or self.has_only_run_rate) and unbuilt_hours(self.report.coverage, self.query.window)
         return {
             "spent": total,
-            "waiting": not (total or self.has_only_run_rate) and unbuilt_hours(self.report.coverage, self.query.window),
+            "waiting": waiting,
+            "unknown": waiting or (not total and 0 < len(self._unobserved) == len(self.report.coverage.watched)),
             "change": self.comparison and self.comparison.total(),
             "run_rate": rate,
             "allocated_rate": _rate(allocated),
@@ -233,10 +249,9 @@ class CostView(CostControls):
     def _entry(self, row: ReportRow) -> CostTableRow:
         total, rate = self._totals
         share = row.spent.total / total if total else (row.monthly_run_rate or 0) / (rate or 1)
-        parts = [self._part(row, part) for part in self.parts]
-        return CostTableRow(
-            row, group_names.name_of(row), self._series.colour(row.group), share, self._change(row), parts
-        )
+        parts, colour = [self._part(row, part) for part in self.parts], self._series.colour(row.group)
+        is_unobserved = not row.spent.total and row.fields.get("cluster") in self._unobserved
+        return CostTableRow(row, group_names.name_of(row), colour, share, self._change(row), parts, is_unobserved)
 
     @cached_property
     def entries(self) -> list[CostTableRow]:

@@ -127,6 +127,18 @@ def test_what_has_idle_is_one_row_with_its_whole_cost(admin_client, address, row
     assert {one["type"]: one["total"] for one in rows} == {"idle": "0.39", "allocated": "0.13", "overhead": "0.1"}
 
 
+def test_the_spend_of_a_cluster_that_was_not_watched_is_unknown(admin_client, time_machine):
+    set_price("m5.xlarge", "0.52")
+    for cluster, day in (("old", -3), ("prod", 0)):
+        for hour in (0, 1):
+            snapshot(day * DAY + hour * HOUR, node(), pod(created=-9 * DAY), cluster=cluster)
+    time_machine.move_to(T0 + HOUR)
+    page = text(admin_client.get(f"/clusters/?{DAY_ONE}"))
+    assert "old – – – unknown $452.60" in page
+    assert "Latest snapshot just now. That of old was 3 days ago." in page
+    assert "Spent unknown No snapshots cover this window" in text(admin_client.get(f"/clusters/old/?{DAY_ONE}"))
+
+
 def test_among_workloads_the_idle_of_all_clusters_is_one_row(admin_client):
     set_prices()
     for cluster in ("prod", "test"):
