@@ -155,6 +155,11 @@ def test_a_workload_has_one_monthly_figure_and_none_once_it_is_gone(admin_client
     html = admin_client.get("/workload/?cluster=prod&namespace=shop&kind=Pod&name=web").text
     unfolded = re.sub(r'<details class="pod compared">.*?</details>', "", html, flags=re.DOTALL)
     assert re.findall(r'(\$[\d.,]+)</strong> <span class="unit">/ month', unfolded) == ["$94.90"]
+    assert not re.search(r"at \$[\d.,]+ a month|against \$|of Fargate", unfolded)
+    on_fargate, on_ec2 = (
+        float(re.search(rf"On {side}</dt>.*?\$([\d.]+)", html, re.DOTALL)[1]) for side in ("Fargate", "well-packed EC2")
+    )
+    assert f"It costs {1 - on_fargate / on_ec2:.0%} less on Fargate than on well-packed EC2 nodes." in unfolded
     assert "Now, on" in html
     snapshot(2 * HOUR, node(), pod("db"))
     assert "Now, on" not in workload_page(admin_client)

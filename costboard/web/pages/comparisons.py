@@ -17,6 +17,7 @@ from costboard.advice.comparison.parameters import TERMS, USUAL, ComparisonQuest
 from costboard.advice.comparison.report import ComparisonReport, WorkloadAnswer, across, read, visible_clusters
 from costboard.advice.comparison.serializers import WORKLOAD_COLUMNS, layout_rows, remainder_rows, workload_rows
 from costboard.advice.comparison.stored import StoredComparison
+from costboard.advice.comparison.verdict import EITHER, UNTRUSTED, Verdict
 from costboard.advice.purchase_options import LABELS
 from costboard.advice.tables import Comparison
 from costboard.base.clock import DAY, HOUR, ceil, floor, to_datetime
@@ -30,6 +31,7 @@ from costboard.web import charts
 from costboard.web.cost_controls import window_presets
 from costboard.web.downloads import csv_response
 from costboard.web.guards import route, viewer
+from costboard.web.tags import percent
 
 _PAGE_OPTIONS = ("through", "name", "page", "q", "format")
 _LINES = (("today", charts.OVERHEAD_COLOUR), ("fargate", charts.PALETTE[1]), ("ec2", charts.PALETTE[0]))
@@ -162,17 +164,32 @@ def team(request: HttpRequest) -> HttpResponse:
     return view.render("team", found.workloads if found else (), name=name, team=found, answers=answers)
 
 
+def _in_brief(verdict: Verdict) -> list[str]:
+    """The verdict and what a move does to the bill, without monthly costs that would vie with the run rate."""
+    moves = [f"{text.partition(': ')[0].removesuffix('.')}." for text in verdict.move_sentences]
+    fargate, ec2 = verdict.fargate, verdict.ec2 and verdict.ec2.total
+    if fargate is None or ec2 is None or verdict.choice == UNTRUSTED:
+        return [verdict.sentence, *moves]
+    if verdict.choice == EITHER:
+        return ["It costs about the same on Fargate as on well-packed EC2 nodes.", *moves]
+    cheaper, dearer = ("Fargate", "well-packed EC2 nodes")[:: 1 if fargate < ec2 else -1]
+    less = percent(1 - min(fargate, ec2) / max(fargate, ec2))
+    return [f"It costs {less} less on {cheaper} than on {dearer}.", *moves]
+
+
 def verdict_card(request: HttpRequest, workload: Workload) -> dict[str, Any]:
     """The `card` of comparisons/card.html, for the terms in the address and the viewer's own pods."""
     question, who = _question(request, TERMS), viewer(request)
     state, answer = read(workload.cluster, question, who)
+    one = answer.workload(workload.id) if answer else None
     return {
         "workload": workload,
         "whole_cluster": who.sees_all,
         "purchases": LABELS,
         "state": state,
         "answer": answer,
-        "one": answer and answer.workload(workload.id),
+        "one": one,
+        "in_brief": _in_brief(one.verdict) if one else [],
         "waiting": _waiting([state]),
         "query": urlencode(question.parameters),
     }
