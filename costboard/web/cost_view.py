@@ -165,6 +165,7 @@ class CostView(CostControls):
     def figures(self) -> dict[str, Any]:
         rows, idle, allocated = self.report.rows, self._of_type(RowType.IDLE), self._of_type(RowType.ALLOCATED)
         total, rate, idle_total = _spent(rows), _rate(rows), _spent(idle)
+        overhead = self._of_type(RowType.OVERHEAD)
         waiting = not (total or self.has_only_run_rate) and unbuilt_hours(self.report.coverage, self.query.window)
         return {
             "spent": total,
@@ -179,6 +180,8 @@ class CostView(CostControls):
             "rounding": sum(row.spent.rounding for row in rows),
             "idle": idle_total,
             "idle_change": self.comparison and self.comparison.total(RowType.IDLE),
+            "overhead": _spent(overhead),
+            "overhead_rate": _rate(overhead),
             "idle_fraction": (idle_total or 0) / total if total else 0,
             "idle_share": sum(row.spent.idle_share for row in rows),
             "idle_share_rate": rate and HOURS_PER_MONTH * sum(row.hourly.idle_share for row in rows),

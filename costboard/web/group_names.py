@@ -25,7 +25,7 @@ _WITHOUT = {
 _OF_PODS = ("node-group", "capacity-type", "instance-type", *OF_RUNS)  # which volumes and load balancers lack
 _UNOWNED = {
     RowType.IDLE: ("Idle", "Node capacity that no pod holds"),
-    RowType.OVERHEAD: ("Overhead", "The EKS control plane"),
+    RowType.OVERHEAD: ("Control plane", "EKS's fee, which is overhead"),
     **APART,
 }
 _VIEW_OPTIONS = ("window", "start", "end", "through", "basis", "idle", "shared", "overhead", "services", "step")
@@ -56,7 +56,7 @@ def name_of(row: ReportRow) -> Name:
     known = [value for value in fields.values() if value]
     if row.type != RowType.ALLOCATED:
         text, meaning = _UNOWNED[row.group.apart or row.type]
-        return Name(text, " · ".join(known) or meaning)
+        return Name(text, " · ".join([*known, meaning]))
     if _is_share(row):
         return Name("Costs spread over teams", " · ".join(known))
     finest = next((field for field in ("container", "pod", "name", "node") if field in fields), next(iter(fields), ""))

@@ -185,6 +185,16 @@ def test_an_init_container_that_sets_a_fargate_size_is_named(admin_client, memor
     assert ("The init container migrate sets that: it asks for more memory" in workload_page(admin_client)) == is_named
 
 
+def test_the_figures_of_a_page_add_up(admin_client):
+    set_price("m5.xlarge", "0.52")
+    an_hour_of(node(), *(pod(f"web-{n}", owner=("StatefulSet", "web"), cpu="250m", memory="1Gi") for n in range(12)))
+    page = text(admin_client.get(f"/workloads/?{DAY_ONE}"))
+    assert "Overhead is the other $0.10" in page
+    assert "Control plane prod" in page
+    pods = admin_client.get(f"/workload/pods/?cluster=prod&namespace=shop&kind=StatefulSet&name=web&{DAY_ONE}")
+    assert "2 more $0.07 $47.45" in text(pods)  # an eighth of the node
+
+
 def test_a_fall_in_idle_is_called_idle(admin_client):
     set_prices()
     hours([replica(), node("node-2")], [replica()])

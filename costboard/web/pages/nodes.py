@@ -54,7 +54,8 @@ def _listed(request: HttpRequest, query: Query, by: str, other: str) -> dict[str
     found = rows(replace(query, by=(by,)))
     shown = [(group_names.name_of(row), link(row.fields[by]), row) for row in found[:_MOST_SHOWN]]
     rest = found[_MOST_SHOWN:]
-    return {"by": by, "rows": shown, "more": len(rest), "rest": sum(row.spent.total for row in rest)}
+    spent, rate = sum(row.spent.total for row in rest), sum(row.monthly_run_rate or 0 for row in rest)
+    return {"by": by, "rows": shown, "more": len(rest), "rest": spent, "rest_rate": rate}
 
 
 @route("workload/pods/", "workloads.pods", Role.MEMBER)
