@@ -66,7 +66,9 @@ def budget_card(one: BudgetStatus | None) -> dict[str, object]:
 
 
 class BudgetForm(forms.Form):
-    subject = forms.ChoiceField(label="For", help_text="A report must be visible to others. Its own window is ignored.")
+    subject = forms.ChoiceField(
+        label="For", help_text="A team, or a saved report that others can see, whatever its window."
+    )
     monthly = forms.CharField(label="Dollars a month", widget=forms.TextInput({"inputmode": "decimal"}))
     thresholds = forms.CharField(
         label="Alert at",

@@ -1,5 +1,6 @@
 """Before deploying: the paste-in estimate, and the calculator."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -40,7 +41,7 @@ def _page(
 ) -> HttpResponse:
     """What was typed stays in the form, whatever is wrong with it."""
     clusters = service.clusters_for(viewer(request)).exclude(region="")
-    in_use = sorted(set(clusters.values_list("region", flat=True)))
+    in_use = [region for region, _ in Counter(clusters.order_by("id").values_list("region", flat=True)).most_common()]
     values = {"region": (*in_use, "us-east-1")[0]} | given
     if values.get("cluster"):
         values["region"] = ""

@@ -135,7 +135,7 @@ def set_password(request: HttpRequest, user_id: int) -> HttpResponse:
 @route("people/<int:user_id>/delete/", "people.delete", Role.ADMINISTRATOR)
 def delete_user(request: HttpRequest, user_id: int) -> HttpResponse:
     user, form = get_object_or_404(User, id=user_id), forms.Form(posted(request))
-    text = "They can no longer sign in."
+    text = "They will no longer be able to sign in."
     if hasattr(user, "identity"):
         text = "Single sign-on makes a new account for them, as long as a mapping matches. To stop that, clear Active."
     if owned := Token.objects.valid().filter(owner=user.username).order_by("id").values_list("name", flat=True):
