@@ -132,9 +132,10 @@ def test_the_spend_of_a_cluster_that_was_not_watched_is_unknown(admin_client, ti
     for cluster, day in (("old", -3), ("prod", 0)):
         for hour in (0, 1):
             snapshot(day * DAY + hour * HOUR, node(), pod(created=-9 * DAY), cluster=cluster)
+    snapshot(HOUR, node(), pod(), cluster="new")
     time_machine.move_to(T0 + HOUR)
     page = text(admin_client.get(f"/clusters/?{DAY_ONE}"))
-    assert "old – – – unknown $452.60" in page
+    assert "new – – – unknown $452.60" in page
     assert "Latest snapshot just now. That of old was 3 days ago." in page
     assert "Spent unknown No snapshots cover this window" in text(admin_client.get(f"/clusters/old/?{DAY_ONE}"))
 
