@@ -131,6 +131,12 @@ class CostView(CostControls):
         oldest = min(lagging, key=lambda one: one.latest_s, default=None)
         return oldest if oldest and oldest.latest_s + DAY < (self.latest_s or 0) else None
 
+    @property
+    def later_clusters(self) -> int:
+        """How many began after the window, and so are not in its run rate."""
+        end_s = self.query.window.end_s
+        return sum(one.first_s >= end_s and not one.cluster.removed for one in self.report.coverage.watched)
+
     @cached_property
     def _unobserved(self) -> set[str]:
         """The clusters of which nothing is known in the window."""

@@ -138,6 +138,9 @@ def test_the_spend_of_a_cluster_that_was_not_watched_is_unknown(admin_client, ti
     assert "new – – – unknown $452.60" in page
     assert "Latest snapshot just now. That of old was 3 days ago." in page
     assert "Spent unknown No snapshots cover this window" in text(admin_client.get(f"/clusters/old/?{DAY_ONE}"))
+    assert "$452.60 a month, without 2 newer clusters" in text(admin_client.get("/?start=2026-08-29&end=2026-08-30"))
+    for path in ("/", "/clusters/"):
+        assert "$0.00" not in text(admin_client.get(f"{path}?window=2026-07"))
 
 
 def test_among_workloads_the_idle_of_all_clusters_is_one_row(admin_client):
