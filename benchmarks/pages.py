@@ -15,7 +15,7 @@ import django
 QUESTIONS = 100
 PRESETS = ["24h", "7d", "30d", "90d", "month", "last-month"]
 GROUPINGS = ["workload", "workload", "namespace", "team,capacity-type", "label:app", "cluster,label:tier"]
-LOCATIONS = ["account", "region", "zone", "instance-type"]
+LOCATIONS = ["zone", "account", "region", "instance-type"]
 
 
 def windows(chance):
@@ -37,7 +37,7 @@ def timed(work):
     return 1000 * (time.perf_counter() - started)
 
 
-def measure(client, path, questions, limit_ms):
+def measure(client, path, questions, limit_ms, title=None):
     from django.db import connection
 
     def counted(execute, *arguments):
@@ -53,7 +53,9 @@ def measure(client, path, questions, limit_ms):
         with connection.execute_wrapper(counted):
             times.append(timed(lambda question=question: ask(question)))
     p95 = statistics.quantiles(times, n=20)[-1]
-    print(f"{path:12}{first_ms:8.0f}{statistics.median(times):8.0f}{p95:8.0f}{max(times):8.0f}{max(queries):9}")
+    print(
+        f"{title or path:12}{first_ms:8.0f}{statistics.median(times):8.0f}{p95:8.0f}{max(times):8.0f}{max(queries):9}"
+    )
     return p95 <= limit_ms
 
 
@@ -89,10 +91,12 @@ def main():
     from benchmarks import year
     from clusters.models import Cluster
     from costboard.cli.base import prepare_database
+    from costboard.ledger import detail_roll_ups
 
     prepare_database()
     if not Cluster.objects.exists():
         year.fill()
+        print(f"Rolled up by location, node and container in {timed(detail_roll_ups.fill) / 1000:.0f} s")
     client, chance = Client(headers={"host": "localhost"}), random.Random(1)
     client.force_login(User.objects.get_or_create(username="reader", is_staff=True)[0])
 
@@ -108,7 +112,10 @@ def main():
         measure(client, "/teams/", windows(chance), 200),
         measure(client, "/team/", [w | {"name": chance.choice(year.TEAM_NAMES)} for w in windows(chance)], 200),
         measure(client, "/explorer/", list(map(explored, windows(chance))), 1000),
-        measure(client, "/explorer/", [explored(window, LOCATIONS) for window in windows(chance)[:12]], 1000),
+        *(
+            measure(client, "/explorer/", [explored(window, some) for window in windows(chance)], 1000, f"by {some[0]}")
+            for some in (LOCATIONS, ["node"], ["container"])
+        ),
         against_group_by(),
     ]
     sys.exit(not all(met))

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -9,13 +10,14 @@ import msgspec
 from clusters.kube import accelerators
 from clusters.kube.pod_specs import amounts, storable, to_resources
 from clusters.models import Cluster, Traits
-from clusters.records import ContainerRequests, PodTraits
+from clusters.records import PodTraits
 from clusters.usage import containers
 from costboard.base import bulk
 from costboard.base.clock import DAY
 
 Held = Sequence[float]  # CPU, memory and GPUs
 _GPUS = 2
+_MOST_KEPT = 30_000  # of about 2 kB each
 
 
 class ContainerUse(NamedTuple):
@@ -25,10 +27,15 @@ class ContainerUse(NamedTuple):
     used: list[float]
 
 
-def _requested(container: ContainerRequests) -> Held:
-    asked = amounts({**container.in_force}, "")
+@lru_cache(maxsize=1000)
+def _held(quantities: tuple[tuple[str, str], ...]) -> Held:
+    asked = amounts(dict(quantities), "")
     cpu, memory, gpus, _ = storable(to_resources(asked))
     return cpu, memory, gpus or accelerators.added_up(asked)
+
+
+def _requested(quantities: Mapping[str, str]) -> Held:
+    return _held(tuple(quantities.items()))
 
 
 def _of_requests(traits: PodTraits, resource: int) -> Counter[str | None]:
@@ -36,14 +43,14 @@ def _of_requests(traits: PodTraits, resource: int) -> Counter[str | None]:
     found, sidecars, start_up = Counter[str | None](), 0.0, (0.0, "")
     for one in traits.containers:
         if one.role == "init":
-            start_up = max(start_up, (sidecars + _requested(one)[resource], one.name))
+            start_up = max(start_up, (sidecars + _requested(one.in_force)[resource], one.name))
         else:
-            found[one.name] = int(_requested(one)[resource])
+            found[one.name] = int(_requested(one.in_force)[resource])
             sidecars += found[one.name] if one.role == "sidecar" else 0
     most, name = start_up
     found[name] += max(0, int(most) - found.total())
-    pod_level = _requested(ContainerRequests("", requests=traits.pod_level.requests)) if traits.pod_level else (0, 0, 0)
-    overhead = _requested(ContainerRequests("", requests=traits.overhead))
+    pod_level = _requested(traits.pod_level.requests if traits.pod_level else {})
+    overhead = _requested(traits.overhead)
     found[None] = int(max(0, pod_level[resource] - found.total()) + overhead[resource])
     return +found
 
@@ -58,6 +65,7 @@ class ContainerShares:
         apps = [one.name for one in traits.containers if one.role == "app"]
         otherwise = self._evenly, self._evenly, {apps[0] if len(apps) == 1 else None: 1}
         self._by_requests = [_of_requests(traits, resource) or otherwise[resource] for resource in range(3)]
+        self._asked: dict[bool, dict[str | None, Held]] = {}
 
     def _weights(self, use: Mapping[str, ContainerUse] | None, resource: int) -> Mapping[str | None, float]:
         if use is None or resource == _GPUS:
@@ -82,12 +90,22 @@ class ContainerShares:
                 found.setdefault(name, [0.0, 0.0, 0.0])[resource] = weight / whole
         return dict(found)
 
+    def asked(self, has_gpus: bool) -> dict[str | None, Held]:
+        """As `of` without usage."""
+        return self._asked.get(has_gpus) or self._asked.setdefault(has_gpus, self.of(None, has_gpus))
+
+
+_kept: dict[int, ContainerShares] = {}  # an id follows from the content, so these never go out of date
+
 
 def by_traits(ids: Collection[int]) -> dict[int, ContainerShares]:
-    """The id 0 stands for what is no pod's."""
-    stored = bulk.among(Traits.objects.values_list(), "id", ids)
-    found = {traits_id: ContainerShares(msgspec.json.decode(data, type=PodTraits)) for traits_id, data in stored}
-    return found | {0: ContainerShares(PodTraits())}
+    """The id 0 stands for what is no pod's. The process keeps those of the latest questions."""
+    global _kept
+    known = _kept if len(_kept) < _MOST_KEPT else {}
+    stored = bulk.among(Traits.objects.values_list(), "id", set(ids) - known.keys())
+    new = {traits_id: ContainerShares(msgspec.json.decode(data, type=PodTraits)) for traits_id, data in stored}
+    _kept = found = known | new | {0: ContainerShares(PodTraits())}
+    return found
 
 
 def daily_use(

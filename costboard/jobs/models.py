@@ -16,6 +16,7 @@ DEATHS_BY_CHANCE = 2  # in a row; after more, the job is taken to be what kills 
 class JobKind(models.TextChoices):
     SNAPSHOT = "snapshot"
     LEDGER = "ledger"
+    DETAILS = "details"
     PRICES = "prices"  # key: region
     COMPARISON = "comparison"
     FINDINGS = "findings"

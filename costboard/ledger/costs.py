@@ -12,6 +12,7 @@ from clusters.models import Cluster
 from costboard.base import bulk
 from costboard.base.clock import DAY, HOUR, floor
 from costboard.base.digest import content_id
+from costboard.jobs.models import Job, JobKind
 from costboard.ledger.calc import sheets
 from costboard.ledger.calc.columns import LineKey, LocationKey
 from costboard.ledger.calc.formats import line_parts
@@ -21,7 +22,6 @@ from costboard.ledger.models import Basis, Cost, LedgerCursor, Line, Location, P
 
 Part = TypeVar("Part")
 Stored = TypeVar("Stored", Cost, Split)
-UNLOCATED = 0  # which is no location's id
 _MOST_MAPPED_BYTES = 2_000_000_000
 
 
@@ -30,7 +30,7 @@ def on_basis(costs: QuerySet[Stored], basis: str) -> QuerySet[Stored]:
     return costs.filter(basis__in=[bits for bits in range(2 ** len(Basis)) if bits & wanted])
 
 
-def _read(costs: QuerySet[Cost], *columns: str) -> Iterator[tuple[Any, ...]]:
+def read(costs: QuerySet[Cost], *columns: str) -> Iterator[tuple[Any, ...]]:
     """Mapping SQLite's file spares a system call for every 4 kB. Left mapped, all that is read would stay resident."""
     connection.ensure_connection()
     sqlite = connection.connection if connection.vendor == "sqlite" else None
@@ -45,31 +45,18 @@ def _read(costs: QuerySet[Cost], *columns: str) -> Iterator[tuple[Any, ...]]:
 
 
 def summed(costs: QuerySet[Cost], basis: str) -> Sheet:
-    return sheets.add(Sheet.decode(*row) for row in _read(on_basis(costs, basis), "totals", "details"))
+    return sheets.add(Sheet.decode(*row) for row in read(on_basis(costs, basis), "totals", "details"))
 
 
 def each_total(costs: QuerySet[Cost], basis: str) -> Iterator[tuple[int, int, SheetTotals]]:
     """Each sheet's cluster, start and totals, read as they are asked for."""
-    for cluster_id, start_s, totals in _read(on_basis(costs, basis), "cluster_id", "start_s", "totals"):
+    for cluster_id, start_s, totals in read(on_basis(costs, basis), "cluster_id", "start_s", "totals"):
         yield cluster_id, start_s, SheetTotals.decode(totals)
-
-
-def by_location(cluster: Cluster, basis: str, span_s: int, starts_s: Sequence[int]) -> Iterator[tuple[int, Sheet]]:
-    """With their starts, in order. A sheet that was stored without locations has all of its lines in `UNLOCATED`."""
-    stored = on_basis(Cost.objects.filter(cluster=cluster, span_s=span_s), basis)
-    for first in range(0, len(starts_s), sheets.AT_ONCE):
-        some = stored.filter(start_s__in=starts_s[first : first + sheets.AT_ONCE])
-        for start_s, locations in sorted(_read(some, "start_s", "locations")):
-            if locations:
-                yield start_s, Sheet.decode_locations(locations)
-            else:
-                line_ids, columns, _ = summed(some.filter(start_s=start_s), basis)
-                yield start_s, Sheet(line_ids * sheets.LOCATIONS + UNLOCATED, columns)
 
 
 def lines_in(costs: QuerySet[Cost]) -> Numbers:
     """The ids of the lines that the sheets have, on any basis."""
-    return sheets.union(SheetTotals.decode(totals).line_ids for (totals,) in _read(costs, "totals"))
+    return sheets.union(SheetTotals.decode(totals).line_ids for (totals,) in read(costs, "totals"))
 
 
 def location_ids(keys: Iterable[LocationKey]) -> dict[LocationKey, int]:
@@ -100,7 +87,8 @@ def save(cluster: Cluster, span_s: int, by_start: Iterable[tuple[int, Mapping[Ba
         replaced.append((span_s, start_s, cluster.id))
         for bases, sheet in by_bases.items():
             if len(sheet.line_ids):
-                rows.append((span_s, start_s, cluster.id, int(bases), *sheet.encode(), sheet.encode_locations()))
+                locations = sheet.by_location.encode_by_location() if sheet.by_location else b""
+                rows.append((span_s, start_s, cluster.id, int(bases), *sheet.encode(), locations))
     bulk.delete(Cost, key, replaced)
     bulk.insert(Cost, (*key, "basis", "totals", "details", "locations"), rows)
 
@@ -128,7 +116,7 @@ def _sum_again(cluster: Cluster, span_s: int, within: tuple[int, int], parts_s: 
     parts = Cost.objects.filter(cluster=cluster, span_s=parts_s, start_s__gte=start_s, start_s__lt=end_s)
     columns, sums = ("totals", "details", "locations") if span_s == DAY else ("totals", "details"), {}
     for bases, ids in _by_bases([(Basis(bits), i) for bits, i in parts.values_list("basis", "id")]).items():
-        sums[bases] = sheets.add(Sheet.decode(*row) for row in _read(Cost.objects.filter(id__in=ids), *columns))
+        sums[bases] = sheets.add(Sheet.decode(*row) for row in read(Cost.objects.filter(id__in=ids), *columns))
     save(cluster, span_s, [(start_s, sums)])
 
 
@@ -136,6 +124,7 @@ def roll_up_days(cluster: Cluster, at_s: int, spans_s: Iterable[int] = (WEEK, MO
     """Sum again the week and the month that hold a moment."""
     for span_s in spans_s:
         _sum_again(cluster, span_s, around(at_s, span_s), DAY)
+    Job.objects.request(JobKind.DETAILS)
 
 
 def roll_up_hours(cluster: Cluster, day_s: int) -> None:

@@ -1,24 +1,23 @@
 """Reading a cluster's stored costs by location and, from its runs, by node, pod and container."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import reduce
-from itertools import count, groupby
-from operator import itemgetter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 from django.db import connection
 from django.db.models import QuerySet
+from numpy.typing import NDArray
 
 from clusters.models import Cluster, NodeRun, PodRun
 from clusters.records import FARGATE
 from clusters.usage import container_shares
 from costboard.base import memory
-from costboard.base.clock import DAY, HOUR, floor
+from costboard.base.clock import DAY, HOUR
 from costboard.ledger import costs
-from costboard.ledger.calc import hour_split, sheets
-from costboard.ledger.calc.columns import RESERVED, USABLE, LineKey, RowType
+from costboard.ledger.calc import hour_split
+from costboard.ledger.calc.columns import COLUMNS, RESERVED, USABLE, LineKey, RowType
 from costboard.ledger.calc.pieces import (
     MOST_SPANS,
     NONE,
@@ -30,8 +29,9 @@ from costboard.ledger.calc.pieces import (
     among_containers,
     divided,
 )
-from costboard.ledger.calc.sheets import LOCATIONS, Numbers, Sheet
+from costboard.ledger.calc.sheets import LOCATIONS, Names, Numbers
 from costboard.ledger.calc.spans import OPEN_DAY, RUN_RATE
+from costboard.ledger.detail_sheets import CONTAINER, LOCATION, UNLOCATED, DetailSheets, Span
 from costboard.ledger.models import Cost, Split
 
 NOT_KEPT = -2  # in place of a location, a node, a pod or a container
@@ -44,43 +44,18 @@ _OF_PODS = (
 )
 
 
-class Span(NamedTuple):
-    """The stored costs of some hours of one day, or of the run rate."""
-
-    start_s: int
-    end_s: int
-    by_location: Sheet
-
-    def is_before(self, first_snapshot_s: int) -> bool:
-        """Then only the bill tells of it, and not by zone, node or pod."""
-        return 0 < self.end_s <= first_snapshot_s
-
-
-def _spans(stored: QuerySet[Cost], cluster: Cluster, basis: str, unit_s: int) -> Iterator[Span]:
-    """Two days are read as their hours: the open one, which has no locations, and one that the bill alone begins."""
-    first_s, listed = cluster.history.first_s, []
-    mixed_day_s = floor(first_s, DAY) if basis == "billed" and not cluster.hours_from_s else None
-    for start_s, span_s in costs.on_basis(stored.filter(cluster=cluster), basis).values_list("start_s", "span_s"):
-        if span_s == OPEN_DAY or (start_s, span_s) == (mixed_day_s, DAY):
-            listed += [(hour_s, HOUR) for hour_s in range(start_s, start_s + DAY, HOUR)]
-        else:
-            listed.append((start_s, span_s))
-
-    def each() -> Iterator[Span]:
-        for span_s, alike in groupby(sorted(listed), itemgetter(1)):
-            for start_s, sheet in costs.by_location(cluster, basis, span_s, [start_s for start_s, _ in alike]):
-                yield Span(start_s, start_s + span_s, sheet)
-
-    for _, together in groupby(each(), lambda span: (floor(span.start_s, unit_s), span.is_before(first_s))):
-        yield reduce(lambda a, b: Span(a.start_s, b.end_s, sheets.add([a.by_location, b.by_location])), together)
-
-
 def _batches(spans: Iterator[Span]) -> Iterator[list[Span]]:
+    """Of spans that follow each other without a gap. One that is already divided comes alone."""
     batch: list[Span] = []
     for span in spans:
-        rows = sum(len(one.by_location.line_ids) for one in batch)
+        if span.names is not None:
+            yield [span]
+            continue
         if batch and (
-            rows > _ROWS_AT_ONCE or len(batch) == MOST_SPANS or span.end_s - batch[0].start_s > MOST_SPANS * DAY
+            span.start_s != batch[-1].end_s
+            or sum(len(one.sheet.line_ids) for one in batch) > _ROWS_AT_ONCE
+            or len(batch) == MOST_SPANS
+            or span.end_s - batch[0].start_s > MOST_SPANS * DAY
         ):
             yield batch
             batch = []
@@ -89,14 +64,16 @@ def _batches(spans: Iterator[Span]) -> Iterator[list[Span]]:
         yield batch
 
 
-def _cells(batch: Sequence[Span], is_wanted: Callable[[Numbers], Any]) -> Pieces:
-    wanted = ((span.by_location, is_wanted(span.by_location.line_ids // LOCATIONS)) for span in batch)
-    each = [sheet if chosen.all() else sheet.only(chosen) for sheet, chosen in wanted]
-    line, location = np.divmod(np.concatenate([sheet.line_ids for sheet in each]), LOCATIONS)
+def _cells(batch: Sequence[Span], is_wanted: NDArray[np.bool], wanted_columns: Collection[str]) -> Pieces:
+    """`is_wanted` goes by a line's id, and ends in false."""
+    each = [span.sheet for span in batch]
+    ids = np.concatenate([sheet.line_ids for sheet in each])
     span = np.arange(len(each)).repeat([len(sheet.line_ids) for sheet in each])
-    names = set().union(*(sheet.columns for sheet in each))
+    names = set().union(*(sheet.columns for sheet in each)).intersection(wanted_columns)
     columns = {name: np.concatenate([sheet.column(name) for sheet in each]) for name in names}
-    return Pieces({"span": span, "line": line, "location": location}, columns)
+    cells = Pieces({"span": span, "line": (line := ids // LOCATIONS), LOCATION: ids - line * LOCATIONS}, columns)
+    chosen = is_wanted.take(line, mode="clip")
+    return cells if chosen.all() else cells.only(np.flatnonzero(chosen))
 
 
 def _columns(rows: QuerySet[Any], *names: str) -> list[Sequence[Any]]:
@@ -163,19 +140,19 @@ class Runs:
 class Divided(NamedTuple):
     pieces: Pieces
     starts_s: Numbers  # of the spans
-    names: Mapping[str, Sequence[str | None]]  # of what each of the keys `node`, `pod` and `container` numbers
+    names: Mapping[str, Names]  # of what each of the keys `node`, `pod` and `container` numbers
 
 
 class Division:
-    """Of one cluster's `lines`, which come with their ids. It keeps the runs that it read last."""
+    """Of one cluster's `lines`, which come with their ids. It keeps the open day, and the runs it read last."""
 
-    def __init__(
-        self, cluster: Cluster, basis: str, lines: Mapping[LineKey, int], to_runs: bool, to_containers: bool
-    ) -> None:
-        self.cluster, self._basis, self._lines = cluster, basis, lines
-        self._to_runs, self._to_containers = to_runs, to_containers
-        self._line_ids = np.array(sorted(lines.values()))
+    def __init__(self, cluster: Cluster, basis: str, lines: Mapping[LineKey, int], details: Collection[str]) -> None:
+        self.cluster, self._basis, self._lines, self._details = cluster, basis, lines, set(details)
+        self._is_wanted = np.zeros(max(lines.values(), default=0) + 2, bool)
+        self._is_wanted[list(lines.values())] = True
+        self._sheets = DetailSheets(cluster, basis, details)
         self._runs: Runs | None = None
+        self._open_day: dict[tuple[int, int], list[Divided]] = {}
 
     def _read(self, start_s: int, end_s: int) -> Runs:
         if not (self._runs and self._runs.start_s <= start_s and end_s <= self._runs.end_s):
@@ -207,10 +184,10 @@ class Division:
             nodes = nodes._replace(end_s=_held(nodes, from_s[0]))
             pods = pods._replace(end_s=_held(pods, from_s[0]))
         hours = Hours(hour_split.joined(data for _, data in splits), from_s, spans_s, ends_s, nodes)
-        weights = [hours.requested(pods, lines), hours.beyond(pods, lines), hours.elsewhere(pods)]
+        weights = [requested := hours.requested(pods, lines), hours.beyond(pods, requested), hours.elsewhere(pods)]
         pieces = divided(cells, [*weights, hours.idle(lines.reserved, False), hours.idle(lines.usable, True)])
-        names: dict[str, Sequence[str | None]] = {"node": runs.node_names, "pod": runs.pod_names}
-        if self._to_containers:
+        names: dict[str, Names] = {"node": runs.node_names, "pod": runs.pod_names}
+        if CONTAINER in self._details:
             pieces, names["container"] = self._among_containers(pieces, runs, spans_s - spans_s % DAY)
         is_kept = (from_s.searchsorted(spans_s) < from_s.searchsorted(ends_s))[pieces.keys["span"]]
         keys = {name: np.where(is_kept, pieces.keys[name], NOT_KEPT) for name in names}
@@ -229,27 +206,41 @@ class Division:
         used = [(day_s, workload_id) for i, day_s, workload_id, _ in numbered if day_s and len(traits[i].running) > 1]
         use = container_shares.daily_use(self.cluster, {day_s for day_s, _ in used}, {i for _, i in used})
         each = [
-            traits[traits_id].of(use.get((day_s, workload_id), {}) if day_s else None, bool(gpus))
-            for traits_id, day_s, workload_id, gpus in numbered
+            traits[i].of(use.get((day_s, workload_id), {}), bool(gpus)) if day_s else traits[i].asked(bool(gpus))
+            for i, day_s, workload_id, gpus in numbered
         ]
         counts, shares = _numbers(map(len, each)), np.array([part for one in each for part in one.values()], float)
         pieces, rows = among_containers(pieces, (counts.cumsum() - counts)[kinds], counts[kinds], shares)
         return pieces._replace(keys={**pieces.keys, "container": rows}), [name for one in each for name in one]
 
-    def of(self, stored: QuerySet[Cost], unit_s: int = DAY) -> Iterator[Divided]:
-        """`stored` has no span longer than `unit_s`, which is a day or an hour. Shorter ones are added up to it."""
-        for batch in _batches(_spans(stored, self.cluster, self._basis, unit_s)):
-            cells = _cells(batch, lambda line_ids: np.isin(line_ids, self._line_ids))
-            if not len(cells.keys["span"]):
-                continue
-            found = Divided(cells, _numbers(span.start_s for span in batch), {})
-            found = self._among_runs(cells, batch) if self._to_runs else found
-            keys = dict(found.pieces.keys)
-            keys["location"] = np.where(keys["location"] == costs.UNLOCATED, NOT_KEPT, keys["location"])
-            if any(unwatched := [span.is_before(self.cluster.history.first_s) for span in batch]):
-                of_bill = np.array(unwatched)[keys["span"]]
-                keys |= {name: np.where(of_bill, NOT_KEPT, keys[name]) for name in ("location", *found.names)}
-            yield found._replace(pieces=found.pieces._replace(keys=keys))
+    def _divided(self, cells: Pieces, batch: Sequence[Span]) -> Divided:
+        starts_s, location = _numbers(span.start_s for span in batch), cells.keys[LOCATION]
+        if (names := batch[0].names) is not None:
+            [detail] = self._details
+            return Divided(cells._replace(keys={**cells.keys, detail: location + NOT_KEPT}), starts_s, {detail: names})
+        found = Divided(cells, starts_s, {}) if self._details == {LOCATION} else self._among_runs(cells, batch)
+        keys = dict(found.pieces.keys)
+        keys[LOCATION] = np.where(keys[LOCATION] == UNLOCATED, NOT_KEPT, keys[LOCATION])
+        if any(unwatched := [span.is_before(self.cluster.history.first_s) for span in batch]):
+            of_bill = np.array(unwatched)[keys["span"]]
+            keys |= {name: np.where(of_bill, NOT_KEPT, keys[name]) for name in (LOCATION, *found.names)}
+        return found._replace(pieces=found.pieces._replace(keys=keys))
+
+    def _each(self, listed: Sequence[tuple[int, int]], unit_s: int, columns: Collection[str]) -> Iterator[Divided]:
+        for batch in _batches(self._sheets.of(listed, unit_s, columns)):
+            if len((cells := _cells(batch, self._is_wanted, columns)).keys["span"]):
+                yield self._divided(cells, batch)
+
+    def of(self, stored: QuerySet[Cost], unit_s: int = DAY, columns: Collection[str] = COLUMNS) -> Iterator[Divided]:
+        """Hours are added up to `unit_s`, which is a day or an hour. The pieces may have more than the `columns`."""
+        listed = self._sheets.listed(stored)
+        if unit_s == DAY and listed and listed[-1][1] == OPEN_DAY:
+            yield from self._each(listed[:-1], unit_s, columns)
+            if listed[-1] not in self._open_day:
+                self._open_day = {listed[-1]: list(self._each(listed[-1:], unit_s, COLUMNS))}
+            yield from self._open_day[listed[-1]]
+        else:
+            yield from self._each(listed, unit_s, columns)
 
 
 def _held(runs: NodeRuns | PodRuns, at_s: int) -> Numbers:

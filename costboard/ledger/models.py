@@ -58,7 +58,9 @@ class Cost(models.Model):
     basis = models.SmallIntegerField()  # one or more of `Basis`
     totals = models.BinaryField()  # first, so that SQLite can read it without the details
     details = models.BinaryField()
-    locations = models.BinaryField(default=b"")  # only of the run rate, hours, and days that are over
+    locations = models.BinaryField(default=b"")  # not of the open day. `detail_roll_ups` adds those of weeks and months
+    nodes = models.BinaryField(null=True)  # like the next, from `detail_roll_ups`, and only while the runs are kept
+    containers = models.BinaryField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["span_s", "start_s", "cluster", "basis"], name="one_sheet")]

@@ -20,7 +20,7 @@ from costboard.advice.tables import ReplayedDay
 from costboard.audit.models import Entry
 from costboard.base.clock import DAY, HOUR, floor, now_s, to_datetime
 from costboard.base.errors import UserError
-from costboard.ledger import late_prices, removal
+from costboard.ledger import detail_roll_ups, late_prices, removal
 from costboard.ledger.build import assumptions_of
 from costboard.ledger.models import Cost, LedgerCursor, Period, Split
 
@@ -100,9 +100,10 @@ def _cut_off(cluster_id: int, kept: RetentionPolicy, dry_run: bool) -> tuple[Clu
     return cluster, hours_s, runs_s
 
 
-def _tidy(cluster: Cluster, hours_s: int) -> None:
+def _tidy(cluster: Cluster, hours_s: int, runs_s: int) -> None:
     """What no answer can need again."""
     removal.delete_unused_lines(cluster.id)
+    detail_roll_ups.forget(cluster, runs_s)
     ReplayedDay.objects.filter(cluster=cluster, start_s__lt=hours_s).delete()
     RecentValues.objects.filter(cluster=cluster, seen_s__lt=cluster.history.latest_s - REMEMBERED_S).delete()
 
@@ -119,7 +120,7 @@ def prune(kept: RetentionPolicy, dry_run: bool = False) -> list[Pruned]:
                 if not dry_run:
                     _delete(old, time_field)
         if not dry_run:
-            _tidy(cluster, hours_s)
+            _tidy(cluster, hours_s, runs_s)
     if not dry_run:
         removal.delete_unused_shared_rows()
         Session.objects.filter(expire_date__lt=to_datetime(now_s())).delete()

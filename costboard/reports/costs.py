@@ -1,9 +1,10 @@
 """Answering a query from the ledger: what each group spent, and its run rate."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, repeat
+from operator import attrgetter
 
 import numpy as np
 from django.db.models import Q, QuerySet
@@ -126,6 +127,11 @@ class Report:
     tallies: list[WarningTally]
     incomplete: bool = False  # as for its rows
 
+    @property
+    def details(self) -> Details | None:
+        """What has been read of them, for a trend to use again."""
+        return self.reading.details.get(self.query.by)
+
     def that_apply(self, warnings: list[CostWarning]) -> list[CostWarning]:
         """The ledger warns of its estimates, some of which the bill has replaced."""
         if not self.billed_fraction:
@@ -198,34 +204,48 @@ def _columns(grouping: Grouping, sheet: Sheet) -> list[Numbers]:
     ]
 
 
-def _own(
-    grouping: Grouping, groups: Collection[Group], placed: Iterable[tuple[Sheet, Numbers]]
-) -> dict[Group, Amounts]:
-    """Before anything is spread. `groups` may grow while `placed` is read."""
+def _sums(grouping: Grouping, placed: Iterable[tuple[Sheet, Numbers]]) -> Numbers:
+    """For each of `_columns`, by place, before anything is spread."""
     sums = np.zeros((len(_columns(grouping, Sheet(np.zeros(0, np.int64), {}))), 0), np.int64)
     for sheet, places in placed:
-        sums = np.pad(sums, ((0, 0), (0, len(groups) - sums.shape[1])))
+        if (more := places.max(initial=-1) + 1 - sums.shape[1]) > 0:
+            sums = np.pad(sums, ((0, 0), (0, more)))
         for of_groups, column in zip(sums, _columns(grouping, sheet), strict=True):
             np.add.at(of_groups, places, column)
-    parts, others = sums[: len(COMPONENTS)].tolist(), sums[len(COMPONENTS) :].tolist()
-    each = map(Amounts, zip(*parts, strict=True), *others)
-    return dict(compress(zip(groups, each, strict=False), np.count_nonzero(sums, axis=0).tolist()))
+    return sums
 
 
-def _by_group(
-    grouping: Grouping, details: Details | None, whole: Sheet, by_day: Callable[[], QuerySet[Cost]]
-) -> dict[Group, Amounts]:
+def _rows(fields: Sequence[str], groups: Sequence[Group], sums: Sequence[Numbers]) -> list[ReportRow]:
+    """`sums` are what was spent, and the run rate. A group that has nothing in either gets no row."""
+    whole = [np.pad(one, ((0, 0), (0, len(groups) - one.shape[1]))) for one in sums]
+    has_any = np.count_nonzero(whole[0] | whole[1], axis=0) > 0
+    groups = list(compress(groups, has_any.tolist()))
+
+    def amounts(table: Numbers) -> Iterator[Amounts]:
+        columns = [column[has_any].tolist() if column.any() else repeat(0, len(groups)) for column in table]
+        return map(Amounts, zip(*columns[: len(COMPONENTS)], strict=True), *columns[len(COMPONENTS) :])
+
+    named = (dict(zip(fields, group.values, strict=True)) for group in groups)
+    return list(map(ReportRow, groups, named, *map(amounts, whole)))
+
+
+def _in_order(rows: list[ReportRow]) -> list[ReportRow]:
+    """Most expensive first, and then by name."""
+
+    def name(row: ReportRow) -> str:
+        row_type, values, apart = row.group
+        return "\0".join([row_type, apart, *[str(value or "") for value in values]])
+
+    return sorted(sorted(rows, key=name), key=attrgetter("spent.total", "hourly.total"), reverse=True)
+
+
+def _spread(amounts_of: Callable[[Group], Amounts], grouping: Grouping, whole: Sheet, by_day: QuerySet[Cost]) -> None:
     query = grouping.query
-    if details:
-        found = _own(grouping, details.groups, ((one.sheet, one.places) for one in details.placed(by_day())))
-    else:
-        sheet = whole.only(grouping.places(whole.line_ids) >= 0)
-        found = _own(grouping, grouping.groups, [(sheet, grouping.places(sheet.line_ids))])
-    estimated_parts = parts_of_pools(grouping, whole, ESTIMATED) if query.spreads else {}
-    billed_parts = parts_of_pools(grouping, whole, FROM_BILL) if query.spreads else {}
+    estimated_parts = parts_of_pools(grouping, whole, ESTIMATED)
+    billed_parts = parts_of_pools(grouping, whole, FROM_BILL)
     idle_parts = idle_components(grouping, whole) if query.idle == BY_CLUSTER else {}
-    for share in shares(grouping, costs.each_total(by_day(), query.basis)) if query.spreads else ():
-        amounts = found.setdefault(share.group, Amounts())
+    for share in shares(grouping, costs.each_total(by_day, query.basis)):
+        amounts = amounts_of(share.group)
         amounts.total += share.amount
         amounts.estimated += round(share.amount * estimated_parts.get((share.cluster_id, share.pool), 0))
         amounts.billed += round(share.amount * billed_parts.get((share.cluster_id, share.pool), 0))
@@ -235,11 +255,10 @@ def _by_group(
             amounts.shared_overhead += share.amount
         else:
             _add_idle(amounts, share, idle_parts.get(share.cluster_id, ()))
-    for share in unpriced_shares(grouping, whole) if query.spreads else ():
-        amounts = found.setdefault(share.group, Amounts())
+    for share in unpriced_shares(grouping, whole):
+        amounts = amounts_of(share.group)
         amounts.unpriced_seconds += share.amount
         amounts.shared_unpriced_seconds += share.amount
-    return found
 
 
 class LedgerReading:
@@ -255,26 +274,39 @@ class LedgerReading:
         self._spent = costs.summed(query.sheets(window.rows("month")), query.basis)
         self._hourly = costs.summed(self._now, query.basis)
         self.line_ids = union([self._spent.line_ids, self._hourly.line_ids])
+        self.details: dict[tuple[str, ...], Details] = {}  # by grouping
 
     def rows(self, by: tuple[str, ...]) -> list[ReportRow]:
         query = replace(self.query, by=by)
         grouping, fields = Grouping(query, self.line_ids, details=True), query.fields
-        details = Details(grouping) if query.details else None
-        spent = _by_group(grouping, details, self._spent, lambda: query.sheets(query.window.rows()))
-        hourly = _by_group(grouping, details, self._hourly, lambda: self._now)
+        if query.details:
+            details = self.details[by] = Details(grouping)
+            each = [details.placed(stored) for stored in (query.sheets(query.window.rows("month")), self._now)]
+            sums = [_sums(grouping, ((one.sheet, one.places) for one in placed)) for placed in each]
+            groups = details.groups()
+        else:
+            shown = [whole.only(grouping.places(whole.line_ids) >= 0) for whole in (self._spent, self._hourly)]
+            sums = [_sums(grouping, [(sheet, grouping.places(sheet.line_ids))]) for sheet in shown]
+            groups = grouping.groups
+        found = _rows(fields, groups, sums)
+        by_group = {row.group: row for row in found} if query.spreads or query.has_services else {}
+
+        def row_of(group: Group) -> ReportRow:
+            if group not in by_group:
+                by_group[group] = ReportRow(group, dict(zip(fields, group.values, strict=True)), Amounts(), Amounts())
+                found.append(by_group[group])
+            return by_group[group]
+
+        if query.spreads:
+            _spread(lambda group: row_of(group).spent, grouping, self._spent, query.sheets(query.window.rows()))
+            _spread(lambda group: row_of(group).hourly, grouping, self._hourly, self._now)
         if query.has_services:
             for group, [nano] in services.spent(query, list(query.window.span)).items():
-                _add_service(spent.setdefault(group, Amounts()), int(nano), from_bill=True)
+                _add_service(row_of(group).spent, int(nano), from_bill=True)
             for group, nano in services.run_rate(query).hourly.items():
-                _add_service(hourly.setdefault(group, Amounts()), nano, from_bill=False)
-        found = [
-            ReportRow(
-                g, dict(zip(fields, g.values, strict=True)), spent.get(g) or Amounts(), hourly.get(g) or Amounts()
-            )
-            for g in spent | hourly
-        ]
-        found.sort(key=lambda r: (-r.spent.total, -r.hourly.total, r.group[::2], [v or "" for v in r.group.values]))
-        return [row for row in found if row.group.type != RowType.IDLE or not _is_empty(row)]
+                _add_service(row_of(group).hourly, nano, from_bill=False)
+        idle = RowType.IDLE
+        return _in_order([row for row in found if row.group.type != idle or not _is_empty(row)])
 
 
 def rows(query: Query) -> list[ReportRow]:

@@ -1,27 +1,30 @@
 """Grouping and filtering by what is finer than the ledger's lines: location, node, pod and container."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import count, repeat
-from operator import attrgetter
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator
+from itertools import count
+from operator import attrgetter, itemgetter
+from typing import NamedTuple
 
 import numpy as np
 from django.db.models import QuerySet
 
 from clusters.models import Cluster, PodRun
+from costboard.base import bulk
 from costboard.base.clock import DAY, HOUR, day_text, floor
 from costboard.base.errors import UserError
 from costboard.base.warnings import CostWarning, WarningCode
 from costboard.base.words import listing
-from costboard.ledger.calc.columns import LineKey, LocationKey
-from costboard.ledger.calc.sheets import Numbers, Sheet
+from costboard.ledger import detail_sheets
+from costboard.ledger.calc.columns import COLUMNS, LineKey, LocationKey
+from costboard.ledger.calc.pieces import NONE, place_in
+from costboard.ledger.calc.sheets import Numbers, Sheet, union
 from costboard.ledger.division import Divided, Division
 from costboard.ledger.models import Cost, Location
 from costboard.reports.coverage import coverage
-from costboard.reports.dimensions import LOCATION, NOT_KEPT, OF_RUNS
-from costboard.reports.grouping import Group, Grouping, combinations
-from costboard.reports.lines import Coded, Described
+from costboard.reports.dimensions import DETAILS, LOCATION, NOT_KEPT, OF_RUNS
+from costboard.reports.grouping import Group, Grouping, Mask
+from costboard.reports.lines import Described
 from costboard.reports.query import BILLED, Query
 
 MOST_PODS = 300_000  # in a report that has a row for each
@@ -53,6 +56,22 @@ def _narrowed(query: Query, cluster: Cluster, lines: list[Described]) -> list[De
     return [line for line in lines if line.workload_id in workload_ids]
 
 
+def lines_behind(grouping: Grouping, groups: Collection[Group]) -> Mask:
+    """Those that may have costs in the groups, which are by pod."""
+    query, place = grouping.query, grouping.query.fields.index("pod")
+    named = {name for group in groups if (name := group.values[place]) not in (None, NOT_KEPT)}
+    pods = PodRun.objects.filter(cluster__in=query.clusters()).touching(*query.window.span)
+    workload_ids = set(bulk.among(pods.values_list("workload_id", flat=True), "name", named))
+
+    def of_line(group: Group) -> Group:
+        pairs = zip(query.fields, group.values, strict=True)
+        return group._replace(values=tuple(None if field in DETAILS else value for field, value in pairs))
+
+    of_no_pod = {of_line(group) for group in groups if group.values[place] not in named}
+    wholly = np.array([*(group in of_no_pod for group in grouping.groups), False])[grouping.index]
+    return np.asarray(wholly | grouping.coded("workload_id").where(workload_ids.__contains__))
+
+
 def _check_size(query: Query, cluster: Cluster, lines: list[Described]) -> None:
     workload_ids = {line.workload_id for line in lines}
     pods = _pod_runs(query, cluster).filter(start_s__lt=query.window.end_s)
@@ -62,71 +81,111 @@ def _check_size(query: Query, cluster: Cluster, lines: list[Described]) -> None:
         raise UserError(f"{cluster.name} had over {MOST_PODS:,} pods in that time. Shorten it, or add a filter.", "by")
 
 
-class Details:
-    """`groups` grows as costs are placed. They are the groups of the lines, with the details filled in."""
+class _Pairs:
+    """Numbers pairs of numbers as they come. `keys` has each pair in turn, with the first in its upper half."""
 
-    def __init__(self, grouping: Grouping) -> None:
-        self._grouping, self._query = grouping, (query := grouping.query)
-        self.groups: dict[Group, int] = defaultdict(count().__next__)
+    def __init__(self) -> None:
+        self.keys = self._order = self._ascending = np.zeros(0, np.int64)
+        self._latest = np.zeros(1, np.int64)  # by the second of a pair, which mostly has the same first as last time
+
+    def _looked_up(self, keys: Numbers) -> Numbers:
+        places = place_in(self._ascending, keys)
+        if places.min() == NONE:
+            self.keys = np.append(self.keys, union([keys[places == NONE]]))
+            self._order = self.keys.argsort(kind="stable")
+            self._ascending = self.keys[self._order]
+            places = self._ascending.searchsorted(keys)
+        return self._order[places]
+
+    def numbers(self, firsts: Numbers, seconds: Numbers) -> Numbers:
+        keys, found = firsts << 32 | seconds, self._latest.take(seconds, mode="clip")
+        if len(others := np.flatnonzero(self.keys[found] != keys) if len(self.keys) else np.arange(len(keys))):
+            found[others] = self._looked_up(keys[others])
+            if seconds.max() >= len(self._latest):
+                self._latest = np.resize(self._latest, 2 * seconds.max())
+            self._latest[seconds] = found
+        return found
+
+
+class Details:
+    """Places costs in the groups of their lines, with the details filled in. Those groups grow as they are met."""
+
+    def __init__(self, grouping: Grouping, of_lines: Mask | bool = True) -> None:
+        self.grouping, self.query = grouping, (query := grouping.query)
+        self._values: dict[str, dict[str | None, int]] = {f: defaultdict(count().__next__) for f in query.details}
+        self._codes: dict[str, tuple[object, Numbers]] = {}
+        self._pairs = {field: _Pairs() for field in query.details if field in query.fields}
         by_cluster = defaultdict(list)
-        for position in np.flatnonzero(grouping.index >= 0).tolist():
+        for position in np.flatnonzero((grouping.index >= 0) & of_lines).tolist():
             line = grouping.lines.described[position]
             by_cluster[line.cluster_id].append(line)
-        self._numbered: dict[str, tuple[object, Coded]] = {}
+        details = {field if field in OF_RUNS else detail_sheets.LOCATION for field in query.details}
         self._divisions = []
         for cluster in Cluster.objects.filter(id__in=by_cluster).defer("cursors"):
             lines = _narrowed(query, cluster, by_cluster[cluster.id])
             if "pod" in query.fields:
                 _check_size(query, cluster, lines)
             ids = {LineKey._make(_KEY_OF(line)): line.id for line in lines}
-            to_runs = any(field in OF_RUNS for field in query.details)
-            self._divisions.append(Division(cluster, query.basis, ids, to_runs, "container" in query.details))
+            self._divisions.append(Division(cluster, query.basis, ids, details))
 
-    def _coded(self, field: str, found: Divided, cluster: Cluster) -> Coded:
-        """A piece's key is a place in a list of names, or one of the two places from its end."""
-        if field in OF_RUNS:
-            names, numbered = self._numbered.get(field, (None, None))
-            if numbered is None or names is not found.names[field]:  # the run rate has the window's
-                values = [*found.names[field], NOT_KEPT, None]
-                numbered = Coded(np.arange(len(values)), values).renamed()
-                self._numbered[field] = found.names[field], numbered
-            return Coded(numbered.codes[found.pieces.keys[field]], numbered.values)
-        ids, places = np.unique(found.pieces.keys["location"], return_inverse=True)
-        rows = Location.objects.filter(id__in=ids.tolist()).values_list("id", *LocationKey._fields)
-        known = {location_id: LocationKey(*fields) for location_id, *fields in rows}
+    def _numbered(self, field: str, found: Divided, cluster: Cluster) -> Numbers:
+        """A piece's key is a place in a list of values, or one of the two places from its end.
 
-        def value(location_id: int) -> str | None:
-            where = known.get(location_id, LocationKey("", NOT_KEPT, "", NOT_KEPT))
-            values = where.region or cluster.region, where.zone or where.zone_id, where.instance_type
-            return values[LOCATION.index(field)] or None
-
-        return Coded(places, ids.tolist()).renamed(value)
+        Its number is that of its value among all that the field has had, or `NONE` if a filter leaves it out.
+        """
+        keys = found.pieces.keys[field if field in OF_RUNS else detail_sheets.LOCATION]
+        listed, codes = self._codes.get(field, (None, keys[:0]))
+        source = found.names[field] if field in OF_RUNS else cluster
+        if listed is not source or keys.max() >= len(codes) - 2:  # the run rate has the window's names
+            values = [*found.names[field], NOT_KEPT, None] if field in OF_RUNS else _located(field, cluster)
+            codes = np.fromiter(map(self._values[field].__getitem__, values), np.int64)
+            if (allowed := self.query.filters.get(field)) is not None:
+                codes[[(value or "") not in allowed for value in values]] = NONE
+            self._codes[field] = source, codes
+        return codes[keys]
 
     def _place(self, found: Divided, cluster: Cluster) -> Placed:
-        query, keys = self._query, found.pieces.keys
-        coded = {field: self._coded(field, found, cluster) for field in query.details}
-        passes = np.ones(len(keys["line"]), bool)
-        for field in query.detail_filters:
-            passes &= coded[field].where(lambda value, allowed=query.filters[field]: (value or "") in allowed)  # type: ignore[misc]
-        chosen, of_lines = np.flatnonzero(passes), Coded(self._grouping.places(keys["line"]), self._grouping.groups)
-        firsts, places = combinations([of_lines, *(coded[f] for f in query.fields if f in coded)], chosen)
+        pieces = found.pieces
+        numbered = {field: self._numbered(field, found, cluster) for field in self.query.details}
+        if self.query.detail_filters:
+            chosen = np.flatnonzero(np.min(list(numbered.values()), axis=0) != NONE)
+            pieces, numbered = pieces.only(chosen), {field: numbers[chosen] for field, numbers in numbered.items()}
+        places = self.grouping.places(pieces.keys["line"])
+        for field, pairs in self._pairs.items():
+            places = pairs.numbers(places, numbered[field])
+        return Placed(Sheet(pieces.keys["line"], pieces.columns), places, found.starts_s[pieces.keys["span"]])
 
-        def of_firsts(column: Coded) -> list[Any]:
-            return [column.values[code] for code in column.codes[chosen[firsts]].tolist()]
-
-        types, values, apart = zip(*of_firsts(of_lines), strict=True) if len(chosen) else ((), (), ())
-        each = zip(query.fields, zip(*values, strict=True), strict=False)
-        filled = [of_firsts(coded[field]) if field in coded else column for field, column in each]
-        groups = map(Group, types, zip(*filled, strict=True) if filled else repeat(()), apart)
-        numbers = np.fromiter(map(self.groups.__getitem__, groups), np.int64)
-        sheet = Sheet(keys["line"], found.pieces.columns).only(passes)
-        return Placed(sheet, numbers[places], found.starts_s[keys["span"][chosen]])
-
-    def placed(self, stored: QuerySet[Cost], unit_s: int = DAY) -> Iterator[Placed]:
-        """`stored` has no span longer than `unit_s`."""
+    def placed(self, stored: QuerySet[Cost], unit_s: int = DAY, columns: Collection[str] = COLUMNS) -> Iterator[Placed]:
+        """Hours are added up to `unit_s`, which is a day or an hour."""
         for division in self._divisions:
-            for found in division.of(stored, unit_s):
+            for found in division.of(stored, unit_s, columns):
                 yield self._place(found, division.cluster)
+
+    def groups(self, first: int = 0) -> list[Group]:
+        """By place, from the `first` on, of all that has been placed."""
+        if not self._pairs:
+            return self.grouping.groups[first:]
+        places: Numbers | slice = slice(first, None)
+        filled = {}
+        for field, pairs in reversed(self._pairs.items()):
+            places, codes = np.divmod(pairs.keys[places], 2**32)
+            filled[field] = map(list(self._values[field]).__getitem__, codes.tolist())
+        of_lines = list(map(self.grouping.groups.__getitem__, np.asarray(places).tolist()))
+        types, values, apart = (list(map(itemgetter(n), of_lines)) for n in range(3))
+        columns = (filled.get(field) or map(itemgetter(n), values) for n, field in enumerate(self.query.fields))
+        return list(map(Group._make, zip(types, zip(*columns, strict=True), apart, strict=True)))
+
+
+def _located(field: str, cluster: Cluster) -> list[str | None]:
+    """By a location's id, and then for what is not kept and for none."""
+    known = {i: LocationKey(*fields) for i, *fields in Location.objects.values_list("id", *LocationKey._fields)}
+
+    def value(location_id: int) -> str | None:
+        where = known.get(location_id, LocationKey("", NOT_KEPT, "", NOT_KEPT))
+        values = where.region or cluster.region, where.zone or where.zone_id, where.instance_type
+        return values[LOCATION.index(field)] or None
+
+    return list(map(value, range(max(known, default=0) + 3)))
 
 
 def _begun_by_the_bill(query: Query) -> dict[str, int]:

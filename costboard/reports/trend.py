@@ -1,13 +1,14 @@
 """Answering a query over time."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from django.db.models import QuerySet
 
+from costboard.base.clock import DAY
 from costboard.ledger import costs
 from costboard.ledger.calc.columns import COMPONENTS, FROM_BILL, MOVED
 from costboard.ledger.calc.sheets import Numbers, Sheet, SheetTotals
@@ -15,7 +16,7 @@ from costboard.ledger.calc.spans import STEPS, around
 from costboard.ledger.models import Cost
 from costboard.reports import lines
 from costboard.reports.bill import services
-from costboard.reports.details import Details
+from costboard.reports.details import Details, lines_behind
 from costboard.reports.grouping import Group, Grouping, Mask
 from costboard.reports.query import BY_NODE, Query
 from costboard.reports.sharing import Read, shares
@@ -49,15 +50,46 @@ def _parts(stored: QuerySet[Cost], grouping: Grouping, of_lines: Mask, columns: 
         yield cluster_id, start_s, SheetTotals(sheet.line_ids, separate, shared)
 
 
-def trend(query: Query, step: str, apart: Collection[Group] | None = None, part: Sequence[str] = ()) -> Trend:
+def _by_detail(
+    details: Details,
+    stored: QuerySet[Cost],
+    starts_s: Sequence[int],
+    unit_s: int,
+    part: Sequence[str],
+    series_of: Callable[[Group], int],
+) -> Numbers:
+    """By step and series."""
+    own, moved = (part[:1], part[1:]) if part else (COMPONENTS, MOVED)
+    names = (*own, *(moved if details.query.idle == BY_NODE else ()))
+    of_places, sums = np.zeros(0, np.int64), np.zeros((0, len(starts_s)), np.int64)
+    for sheet, places, at_s in details.placed(stored, unit_s, {*COMPONENTS, *MOVED, *part} if part else names):
+        if places.max(initial=-1) >= len(of_places):
+            of_places = np.append(of_places, list(map(series_of, details.groups(len(of_places)))))
+            sums = np.pad(sums, ((0, of_places.max() + 1 - len(sums)), (0, 0)))
+        steps = np.searchsorted(starts_s, at_s, "right") - 1
+        np.add.at(sums.ravel(), of_places[places] * len(starts_s) + steps, sheet.column(*names))
+    return sums.T
+
+
+def trend(
+    query: Query,
+    step: str,
+    apart: Collection[Group] | None = None,
+    part: Sequence[str] = (),
+    details: Details | None = None,
+) -> Trend:
     """With `apart`, all other groups are summed into `rest` of their type.
 
-    `part` is `ESTIMATED`, `FROM_BILL`, or one of `OWN_COMPONENTS`.
+    `part` is `ESTIMATED`, `FROM_BILL`, or one of `OWN_COMPONENTS`. `details` are those of the same query's report, or
+    of one whose window holds this one.
     """
     query.window.check_step(step)
-    coarsest = "day" if (query.spreads or query.details) and step != "hour" else step
-    stored = query.sheets(query.window.rows(coarsest))
-    grouping = Grouping(query, lines.all_if_held(), details=True)
+    by_day = query.sheets(query.window.rows("hour" if step == "hour" else "day"))
+    by_step = query.sheets(query.window.rows(step))
+    grouping = details.grouping if details else Grouping(query, lines.all_if_held(), details=True)
+    divided = np.full(grouping.lines.size, bool(query.details))
+    if "pod" in query.fields and apart is not None and not query.detail_filters:
+        details = Details(grouping, divided := lines_behind(grouping, apart))
     starts_s = [start_s for start_s, _ in query.window.steps(step)]
     numbered = {start_s: index for index, start_s in enumerate(starts_s)}
     step_of = cache(lambda at_s: numbered[around(at_s, STEPS[step])[0]])
@@ -66,32 +98,24 @@ def trend(query: Query, step: str, apart: Collection[Group] | None = None, part:
     def series_of(group: Group) -> int:
         return series.setdefault(group if apart is None or group in apart else rest(group.type), len(series))
 
-    def read(of_lines: Mask) -> Read:
+    def read(stored: QuerySet[Cost], of_lines: Mask) -> Read:
         return _parts(stored, grouping, of_lines, part) if part else costs.each_total(stored, query.basis)
 
     is_whole = part not in OWN_COMPONENTS.values()
     pooled = np.logical_or.reduce(grouping.pools)
-    shared = shares(grouping, read(pooled), len(starts_s), step_of) if query.spreads and is_whole else ()
+    shared = shares(grouping, read(by_day, pooled), len(starts_s), step_of) if query.spreads and is_whole else ()
     spread = [(series_of(share.group), share.amounts) for share in shared]
     if query.has_services and part in ((), FROM_BILL, OWN_COMPONENTS["fees"]):
         edges_s = [query.window.start_s, *starts_s[1:], query.window.end_s]
         spread += [(series_of(group), amounts) for group, amounts in services.spent(query, edges_s).items()]
+    sums = np.zeros((len(starts_s), 0), np.int64)
     if query.details:
-        details, placed = Details(grouping), []
-        for sheet, places, at_s in details.placed(stored, STEPS[coarsest]):
-            names = (part[:1], part[1:]) if part else (COMPONENTS, MOVED)
-            amounts = sheet.column(*names[0], *(names[1] if query.idle == BY_NODE else ()))
-            steps = np.searchsorted(starts_s, at_s, "right") - 1
-            placed.append(Sheet.summing(places * len(starts_s) + steps, {"total": amounts}))
-        by_place = np.array([*map(series_of, details.groups), -1])
-        sums = np.zeros((len(starts_s), len(series) + 1), np.int64)
-        for one in placed:
-            places, steps = np.divmod(one.line_ids, len(starts_s))
-            np.add.at(sums, (steps, by_place[places]), one.column("total"))
-    else:
-        by_line = np.array([*map(series_of, grouping.groups), -1])[grouping.index]
-        sums = np.zeros((len(starts_s), len(series) + 1), np.int64)
-        for _, start_s, totals in read(~pooled):
+        sums = _by_detail(details or Details(grouping), by_step, starts_s, min(STEPS[step], DAY), part, series_of)
+    by_line = np.array([*map(series_of, () if divided.all() else grouping.groups), -1])
+    sums = np.pad(sums, ((0, 0), (0, len(series) + 1 - sums.shape[1])))
+    if not divided.all():
+        by_line = by_line[np.where(divided, -1, grouping.index)]
+        for _, start_s, totals in read(by_step, ~pooled):
             of_series = by_line.take(grouping.lines.positions(totals.line_ids))
             np.add.at(sums[step_of(start_s)], of_series, query.line_totals(totals))
     for index, amounts in spread:
@@ -100,8 +124,8 @@ def trend(query: Query, step: str, apart: Collection[Group] | None = None, part:
     return Trend(starts_s, {group: sums[:, index] for group, index in series.items() if costed[index]})
 
 
-def totals(query: Query) -> Counter[Group]:
+def totals(query: Query, details: Details | None = None) -> Counter[Group]:
     """Each group's cost, and nothing else."""
-    by_month = trend(query, "month").amounts
+    by_month = trend(query, "month", details=details).amounts
     sums = np.sum(list(by_month.values()), axis=1).tolist() if by_month else []
     return Counter(dict(zip(by_month, sums, strict=True)))

@@ -14,7 +14,7 @@ from costboard.base.clock import HOUR, MINUTE, now_s
 from costboard.base.errors import UserError
 from costboard.demo import loading
 from costboard.jobs.models import Job, JobKind
-from costboard.ledger import bill_rules, build, commitment_sync
+from costboard.ledger import bill_rules, build, commitment_sync, detail_roll_ups
 from costboard.ledger.needed_prices import price_needs
 from costboard.mail import outbox, scheduler
 from costboard.maintenance import retention
@@ -83,6 +83,7 @@ HANDLERS = {
         subjects=lambda: Cluster.objects.read_by_server().values_list("id", flat=True),
     ),
     JobKind.LEDGER: Handler(_build_ledger, waiting=_ledgers_behind),
+    JobKind.DETAILS: Handler(lambda job: detail_roll_ups.fill(), heavy=True),
     JobKind.COMPARISON: Handler(_compare, waiting=stored.waiting, heavy=True),
     JobKind.FINDINGS: Handler(lambda job: findings.refresh(job.key), waiting=findings.waiting, heavy=True),
     JobKind.PRICES: Handler(_sync_prices, every_s=HOUR, retry_s=HOUR, subjects=_regions_to_sync),

@@ -147,7 +147,7 @@ def test_the_worker_prunes_by_the_settings_and_counts_from_each_clusters_own_lat
         snapshot(at_s, node(), cluster="stopped")
     settings.KEEP_HOURLY_DAYS = 38
     handlers.schedule(JobKind.RETENTION)
-    tasks.run_job(Job.objects.get().id)
+    tasks.run_job(Job.objects.get(kind=JobKind.RETENTION).id)
     assert dict(Cluster.objects.values_list("name", "hours_from_s")) == {"prod": T0 + DAY, "stopped": 0}
 
 

@@ -2,11 +2,16 @@
 
 import struct
 import zlib
+from importlib import import_module
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import pytest
+import zstandard
+from django.apps import apps
+from django.db import connection
 from msgspec import msgpack
 
 from clusters.asset_records import Front, Known
@@ -21,9 +26,10 @@ from costboard.ledger import costs
 from costboard.ledger.calc import columns, hour_split, sheets
 from costboard.ledger.calc.formats import read_bought, write_bought
 from costboard.ledger.calc.sheets import Sheet
-from costboard.ledger.models import Basis, Line
+from costboard.ledger.models import Basis, Cost, Line, Split
 from costboard.ledger.periods import read_warnings
 from costboard.ledger.shared_commitments import read_drawn
+from tests.support import objects
 from tests.support.objects import metrics, node, pod, snapshot
 
 RELEASED_COLUMNS = """cpu memory gpu storage network fees moved_cpu moved_memory moved_gpu moved_storage moved_network
@@ -45,16 +51,37 @@ def test_a_sheet_keeps_its_columns_when_a_component_is_added(monkeypatch):
 
 def test_an_hours_split():
     doubles = {"id": struct.pack("<2d", 7, 9), "cpu/cpu": struct.pack("<2d", 30, 12)}
-    stored = [zlib.compress(msgpack.encode([nodes, {}, {}])) for nodes in (doubles, {"id": struct.pack("<d", 7)})]
+    stored = [zstandard.compress(msgpack.encode([nodes, {}, {}])) for nodes in (doubles, {"id": struct.pack("<d", 7)})]
     nodes = hour_split.joined(stored).nodes
     assert [nodes[name].tolist() for name in ("hour", "id", "cpu/cpu")] == [[0, 0, 1], [7, 9, 7], [30, 12, 0]]
 
 
 def test_a_sheet_by_location():
-    stored = zlib.compress(struct.pack("<6q", 2, 7 * 2**20 + 1, 7 * 2**20 + 4, 0b10, 30, 12))
+    stored = zstandard.compress(struct.pack("<6q", 2, 7 * 2**20 + 1, 7 * 2**20 + 4, 0b10, 30, 12))
     by_location = Sheet.decode(ONE_LINE, struct.pack("<2q", 0b10, 42), stored).by_location
     assert [divmod(i, sheets.LOCATIONS) for i in by_location.line_ids] == [(7, 1), (7, 4)]
     assert by_location.column("memory").tolist() == [30, 12]
+
+
+def test_a_sheet_by_node():
+    rows = struct.pack("<8q", 2, 7 * 2**20 + 1, 7 * 2**20 + 2, 0b11, 30, 12, 5, 6)
+    stored = zstandard.compress(struct.pack("<q", 10) + b'["node-1"]' + rows)
+    sheet, names = Sheet.decode_named(stored)
+    assert (names, sheet.line_ids.tolist()) == (["node-1"], [7 * 2**20 + 1, 7 * 2**20 + 2])
+    assert (sheet.column("cpu").tolist(), sheet.column("memory").tolist()) == ([30, 12], [5, 6])
+    assert list(Sheet.decode_named(stored, ["cpu"])[0].columns) == ["cpu"]
+
+
+def test_sheets_and_splits_that_zlib_compressed_are_migrated(db):
+    for after_s in (0, 3600):
+        snapshot(after_s, node(), pod())
+    before = objects.costs(by="zone,pod")
+    for model, field in ((Cost, "locations"), (Split, "data")):
+        for row_id, stored in model.objects.exclude(**{field: b""}).values_list("id", field):
+            model.objects.filter(id=row_id).update(**{field: zlib.compress(zstandard.decompress(stored))})
+    migration = import_module("costboard.ledger.migrations.0014_costs_by_node_and_container")
+    migration.with_zstandard(apps, SimpleNamespace(connection=connection))
+    assert objects.costs(by="zone,pod") == before
 
 
 def test_every_column_has_an_id_of_its_own():

@@ -4,12 +4,14 @@ from collections import Counter
 from decimal import Decimal as D
 
 import pytest
+from django.db import transaction
 
 from clusters.history import runs
 from clusters.models import Cluster, PodRun
 from costboard.base.errors import UserError
 from costboard.base.money import to_nano
-from costboard.ledger import activity
+from costboard.jobs.models import Job, JobKind
+from costboard.ledger import activity, detail_roll_ups
 from costboard.ledger.build import bring_all_up
 from costboard.ledger.calc.hour import price_hour
 from costboard.ledger.calc.meter import Meter
@@ -19,7 +21,10 @@ from costboard.ledger.pod_costs import pod_costs
 from costboard.maintenance import retention
 from costboard.reports import details
 from costboard.reports.dimensions import DETAILS, NOT_KEPT
-from costboard.teams.access import viewer_of
+from costboard.reports.grouping import Group
+from costboard.reports.query import parse_query
+from costboard.reports.trend import rest, trend
+from costboard.teams.access import OPERATOR, viewer_of
 from pricing.commitments.commitment import Commitment
 from pricing.commitments.store import save_commitment
 from tests.support import bills
@@ -35,6 +40,7 @@ from tests.support.objects import (
     metrics,
     node,
     pod,
+    set_price,
     set_rates,
     snapshot,
     totals,
@@ -169,6 +175,42 @@ def test_what_is_no_longer_kept_has_a_row_that_says_so():
     assert narrowed["rows"][0]["incomplete"]
 
 
+def forty_days():
+    """A pod that holds a quarter of a node, at $3.12 a day, and a second one on another node from the tenth day."""
+    first = node(), pod("web-0", **WEB)
+    snapshot(0, *first)
+    second = node("node-2", labels=ZONE_B, created=10 * DAY), pod("web-1", node="node-2", created=10 * DAY, **WEB)
+    snapshot(40 * DAY + HOUR, *first, *second)
+    assert Job.objects.due().filter(kind=JobKind.DETAILS).exists()
+    detail_roll_ups.fill()
+
+
+def test_days_that_are_rolled_up_need_no_runs_and_follow_new_prices_and_retention():
+    forty_days()
+    days = {"end": 38 * DAY, "row_type": "allocated"}
+    with transaction.atomic():
+        Split.objects.filter(span_s=HOUR).delete()
+        Cost.objects.filter(span_s=DAY, start_s__lt=T0 + 30 * DAY).update(locations=b"", nodes=None, containers=None)
+        assert by("node", **days) == {"node-1": 118.56, "node-2": 87.36}
+        assert by("container", **days) == {"app": 205.92}
+        assert by("zone", **days) == {"us-east-1a": 118.56, "us-east-1b": 87.36}
+        transaction.set_rollback(True)
+    set_price("m5.xlarge", "1.04", as_of_s=T0 + 37 * DAY)
+    assert by("node", **days) == {"node-1": 121.68, "node-2": 90.48}
+    detail_roll_ups.fill()
+    retention.prune(retention.policy(35, 35))
+    assert by("node", **days) == {NOT_KEPT: 15.6, "node-1": 106.08, "node-2": 90.48}
+    assert not Cost.objects.filter(start_s__lt=T0 + 5 * DAY).exclude(nodes=None).exists()
+
+
+def test_a_chart_by_pod_divides_only_the_workloads_that_it_names():
+    for_an_hour(node(), pod("web-0", **WEB), pod("web-1", **WEB), pod("debug", cpu="2", memory="8Gi"))
+    query = parse_query({name: [value] for name, value in (DAY_ONE | {"by": "pod"}).items()}, OPERATOR)
+    named = Group("allocated", ("prod", "shop", "web-0"))
+    found = {group: int(amounts.sum()) for group, amounts in trend(query, "hour", [named]).amounts.items()}
+    assert (found[named], found[rest("allocated")]) == (to_nano("0.13"), to_nano("0.39"))
+
+
 def test_what_cannot_heed_a_filter_on_a_detail_refuses_it(admin_client):
     two_zones()
     answer = admin_client.get("/api/v1/changes/", DAY_ONE | {"zone": "us-east-1b"})
@@ -242,6 +284,8 @@ def test_random_histories_add_up_and_agree_with_pricing_each_pod(seed):
     save_commitment(Commitment("compute-sp", "1y", "no-upfront", 0, T0 + 9 * DAY, 10**8, flat_discount_ppm=250_000))
     play(seed, awkward_prices=True)
     bring_all_up()
+    if seed % 2:
+        detail_roll_ups.fill()
     for window in ({"end": 4 * DAY}, {"start": 21 * HOUR, "end": 50 * HOUR}):
         for options in (
             {"basis": "list", "idle": "shared"},

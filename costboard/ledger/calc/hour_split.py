@@ -3,15 +3,17 @@
 Each pod's own cost would be too much to keep. Each node's is not, and with the runs it gives the pods'.
 """
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import zstandard
 from msgspec import msgpack
 from numpy.typing import NDArray
+
+from costboard.ledger.calc.sheets import compressed
 
 Floats = NDArray[np.float64]
 Table = Mapping[str, NDArray[Any]]  # columns of equal length, by name. One that is all zeros may be left out
@@ -39,14 +41,14 @@ class HourSplit(NamedTuple):
         )
 
     def encode(self) -> bytes:
-        """Compressed by zlib: a MessagePack array of three maps, from a column's name to little-endian doubles."""
+        """Compressed by Zstandard: a MessagePack array of three maps, from a column's name to little-endian doubles."""
         tables = [{name: np.asarray(column, _STORED).tobytes() for name, column in table.items()} for table in self]
-        return zlib.compress(msgpack.encode(tables), 1)
+        return compressed(msgpack.encode(tables))
 
 
 def joined(stored: Iterable[bytes | memoryview]) -> HourSplit:
     """Several hours' tables end to end. Each gains `hour`, the place of a row's hour among those given."""
-    hours = [_decode(zlib.decompress(one)) for one in stored]
+    hours = [_decode(zstandard.decompress(one)) for one in stored]
     tables = []
     for each in zip(*hours, strict=True):
         sizes = [len(table.get("id", b"")) for table in each]

@@ -20,6 +20,7 @@ _MARKS = ("estimated", "billed")
 _SPANS = 2**6  # more than are ever divided at once
 _SECONDS = 2**22  # more than they last
 MOST_SPANS = 31
+_ROWS_IN_CACHE = 50_000  # a day of the largest cluster has millions, which take twice as long in one go
 
 
 class Pieces(NamedTuple):
@@ -77,7 +78,7 @@ class LineIds(NamedTuple):
 def place_in(ascending: Numbers, wanted: Numbers | Floats) -> Numbers:
     """`NONE` for those that are not there."""
     places = ascending.searchsorted(wanted)
-    return np.where(np.append(ascending, NONE)[places] == wanted, places, NONE)
+    return np.where(ascending.take(places, mode="clip") == wanted, places, NONE) if len(ascending) else places + NONE
 
 
 def spread(first: Numbers, counts: Numbers) -> tuple[Numbers, Numbers]:
@@ -118,9 +119,9 @@ class Hours:
             yield f"moved_{name}", resource, rate * (whole - held) / np.maximum(held, 1)
 
     def _on_nodes(self, pods: PodRuns) -> tuple[Numbers, Numbers, Numbers, Numbers, Numbers]:
-        """Each pod with each run of its node in each span, and when that began and ended."""
+        """Each pod with each run of its node in each span, in that order, and when that began and ended."""
         nodes = self._nodes
-        names = nodes.name[by_name := nodes.name.argsort()]
+        names = nodes.name[by_name := nodes.name.argsort(kind="stable")]
         first = names.searchsorted(pods.node_name)
         pod, node = spread(first, names.searchsorted(pods.node_name, "right") - first)
         node = by_name[node]
@@ -130,10 +131,6 @@ class Hours:
         pair, span = spread(first, np.where(to_s > from_s, self._spans_s.searchsorted(to_s) - first, 0))
         within = np.maximum(from_s[pair], self._spans_s[span]), np.minimum(to_s[pair], self._ends_s[span])
         return pod[pair], node[pair], span, *within
-
-    def _keys(self, pods: PodRuns, lines: LineIds, pod: Numbers, node: Numbers, span: Numbers) -> dict[str, Numbers]:
-        line = lines.of_pods(pods.party[pod], self._nodes.group[node])
-        return {"span": span, "line": line, "location": self._location[node], "node": node, "pod": pod}
 
     def requested(self, pods: PodRuns, lines: LineIds) -> Weights:
         """With all node-hours end to end, a rate's sum over a pod's time is a difference of running sums."""
@@ -160,22 +157,33 @@ class Hours:
         for name, resource, rate in self._rates():
             if resource in holds:
                 columns[name] = columns.get(name, 0) + holds[resource] * summed(rate)
-        return Weights(self._keys(pods, lines, pod, node, span), columns)
+        line = lines.of_pods(pods.party[pod], self._nodes.group[node])
+        keys = {"span": span, "line": line, "location": self._location[node], "node": node, "pod": pod}
+        return Weights(keys, columns)
 
-    def beyond(self, pods: PodRuns, lines: LineIds) -> Weights:
-        table = self._split.beyond
-        row = self._split.nodes["hour"].searchsorted(table["hour"]) + table["node"].astype(int)
-        pod = place_in(pods.ids, table["id"])
-        known = np.flatnonzero((pod != NONE) & (self._node[row] != NONE))
-        pod, row = pod[known], row[known]
-        held = {resource: table[f"held/{resource}"][known] for resource in RESOURCES}
-        columns = {"millicore_seconds": held["cpu"], "mib_seconds": held["memory"]}
-        for name, resource, rate in self._rates():
-            columns[name] = columns.get(name, 0) + held[resource] * rate[row]
-        node, span = self._node[row], self._span[row]
-        by = (pod * len(self._nodes.ids) + node) * _SPANS + span
-        keys, sums = _merged(by, {"pod": pod, "node": node, "span": span}, columns)
-        return Weights(self._keys(pods, lines, **keys) | {"beyond": np.ones_like(keys["pod"])}, sums)
+    def beyond(self, pods: PodRuns, requested: Weights) -> Weights:
+        """For those of the pods, nodes and spans of `requested` that have any."""
+        table, keys, rates = self._split.beyond, requested.keys, list(self._rates())
+
+        def key(pod: Numbers, node: Numbers, span: Numbers) -> Numbers:
+            return np.asarray(((pod + 1) * (len(self._nodes.ids) + 1) + node + 1) * _SPANS + span)
+
+        ascending = key(keys["pod"], keys["node"], keys["span"])
+        first_rows = self._split.nodes["hour"].searchsorted(np.arange(len(self._span_of_hour)))
+        has_any = np.zeros(len(ascending) + 1, bool)  # the last is for what is not asked for
+        sums: dict[str, Floats] = defaultdict(lambda: np.zeros(len(has_any)))
+        for first in range(0, len(table["id"]), _ROWS_IN_CACHE):
+            some = slice(first, first + _ROWS_IN_CACHE)
+            row = first_rows[table["hour"][some].astype(int)] + table["node"][some].astype(int)
+            pod = place_in(pods.ids, table["id"][some].astype(int))
+            has_any[places := place_in(ascending, key(pod, self._node[row], self._span[row]))] = True
+            np.add.at(sums["millicore_seconds"], places, table["held/cpu"][some])
+            np.add.at(sums["mib_seconds"], places, table["held/memory"][some])
+            for name, resource, rate in rates:
+                np.add.at(sums[name], places, table[f"held/{resource}"][some] * rate[row])
+        kept = np.flatnonzero(has_any[:-1])
+        own = {name: numbers[kept] for name, numbers in keys.items()}
+        return Weights(own | {"beyond": np.ones_like(kept)}, {name: numbers[kept] for name, numbers in sums.items()})
 
     def idle(self, line_ids: Numbers, is_usable: bool) -> Weights:
         table = self._split.nodes

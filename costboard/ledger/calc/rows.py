@@ -110,7 +110,9 @@ def _beyond(allocations: Sequence[PodAllocation], counts: Numbers, held: Numbers
     ids, seconds, cpu, memory = np.fromiter(chain.from_iterable(each), np.int64).reshape(-1, 4).T
     more = held[:, places] - np.array([cpu, memory, 0 * cpu]) * seconds
     table = {f"held/{resource}": one for resource, one in zip(RESOURCES, more, strict=True) if one.any()}
-    return {"id": ids, "node": np.arange(len(counts)).repeat(counts)[places], **table}
+    table |= {"id": ids, "node": np.arange(len(counts)).repeat(counts)[places]}
+    order = ids.argsort()  # in which they are quicker to find among the runs
+    return {name: numbers[order] for name, numbers in table.items()}
 
 
 class _OnNodes(NamedTuple):

@@ -3,13 +3,15 @@
 A year of 10,000 workloads is four million rows to a database, and a few dozen array additions like this.
 """
 
-import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from functools import cache
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
+import zstandard
+from msgspec import json
 from numpy.typing import NDArray
 
 from costboard.base.errors import UserError
@@ -17,6 +19,7 @@ from costboard.ledger.calc.columns import COLUMNS, COMPONENTS, MOVED
 
 Numbers = NDArray[np.int64]
 Stored = bytes | memoryview
+Names = Sequence[str | None]
 _STORED = np.dtype("<i8")
 LOCATIONS = 2**20  # a sheet by location names a row by its line's id times this, plus its location's id
 AT_ONCE = 8  # sheets in memory: holding a year of them costs more in page faults than adding them up does
@@ -148,35 +151,67 @@ class Sheet(NamedTuple):
         separate = self.column(*COMPONENTS)
         return _stored(self.line_ids, separate, separate + self.column(*MOVED)), self._details()
 
-    def encode_locations(self) -> bytes:
-        """Compressed by zlib: the number of rows, their ids, and details as `encode` has them. Empty if unknown."""
-        if not (sheet := self.by_location):
-            return b""
-        return zlib.compress(_stored([len(sheet.line_ids)], sheet.line_ids) + sheet._details(), 1)
+    def _rows(self) -> bytes:
+        return _stored([len(self.line_ids)], self.line_ids) + self._details()
+
+    def encode_by_location(self) -> bytes:
+        """Compressed by Zstandard: the number of rows, their ids, and details as `encode` has them."""
+        return compressed(self._rows())
+
+    def encode_named(self, names: Names) -> bytes:
+        """The same, after a JSON array of names, which follows the number of its bytes.
+
+        In place of a location's id, a row has 0 for what is not kept, 1 for no name, or its name's place plus 2.
+        """
+        return compressed(b"".join((_stored([len(listed := json.encode(names))]), listed, self._rows())))
 
     @classmethod
     def decode(cls, totals: Stored, details: Stored, locations: Stored = b"") -> "Sheet":
         by_location = cls.decode_locations(locations) if locations else None
-        line_ids = SheetTotals.decode(totals).line_ids
-        return cls(line_ids, _columns(np.frombuffer(details, _STORED), len(line_ids)), by_location)
+        line_ids, numbers = SheetTotals.decode(totals).line_ids, np.frombuffer(details, _STORED)
+        kept = _column_names(int(numbers[0]))
+        return cls(line_ids, dict(zip(kept, numbers[1:].reshape(len(kept), len(line_ids)), strict=True)), by_location)
 
     @classmethod
-    def decode_locations(cls, locations: Stored) -> "Sheet":
-        numbers = np.frombuffer(zlib.decompress(locations), _STORED)
-        rows = int(numbers[0])
-        return cls(numbers[1 : 1 + rows], _columns(numbers[1 + rows :], rows))
+    def _decode_rows(cls, stream: BinaryIO, wanted: Collection[str]) -> "Sheet":
+        """What follows the last column that is wanted is not decompressed."""
+        [rows] = _read(stream, 1)
+        ids_and_header = _read(stream, rows + 1)
+        kept = _column_names(int(ids_and_header[-1]))
+        kept = kept[: max((place + 1 for place, name in enumerate(kept) if name in wanted), default=0)]
+        table = _read(stream, len(kept) * rows).reshape(len(kept), rows)
+        return cls(ids_and_header[:-1], dict(zip(kept, table, strict=True)))
+
+    @classmethod
+    def decode_locations(cls, locations: Stored, wanted: Collection[str] = COLUMNS) -> "Sheet":
+        return cls._decode_rows(zstandard.ZstdDecompressor().stream_reader(locations), wanted)
+
+    @classmethod
+    def decode_named(cls, named: Stored, wanted: Collection[str] = COLUMNS) -> tuple["Sheet", Names]:
+        stream = zstandard.ZstdDecompressor().stream_reader(named)
+        names = json.decode(stream.read(int(_read(stream, 1)[0])))
+        return cls._decode_rows(stream, wanted), names
+
+
+def _read(stream: BinaryIO, count: int) -> Numbers:
+    return np.frombuffer(stream.read(count * _STORED.itemsize), _STORED)
+
+
+def compressed(data: bytes) -> bytes:
+    return zstandard.compress(data, 1)
 
 
 def _stored(*runs: Sequence[int] | Numbers) -> bytes:
     return np.concatenate(runs, dtype=_STORED).tobytes()
 
 
-def _columns(details: Numbers, rows: int) -> dict[str, Numbers]:
-    stored_format, bits = divmod(int(details[0]), 1 << _FORMAT_BIT)
+@cache
+def _column_names(header: int) -> list[str]:
+    stored_format, bits = divmod(header, 1 << _FORMAT_BIT)
     kept = [name for name in _BY_ID if bits >> COLUMN_IDS[name] & 1]
     if stored_format != FORMAT or len(kept) != bits.bit_count():
         raise UserError("These costs were stored by a later release of Costboard. Upgrade to read them.")
-    return dict(zip(kept, details[1:].reshape(len(kept), rows), strict=True))
+    return kept
 
 
 def _is_new(ascending: Numbers) -> NDArray[np.bool]:

@@ -1,9 +1,9 @@
 """What a snapshot stores and reads must follow what changed, and not how long or how large the cluster is."""
 
-import zlib
 from contextlib import contextmanager, suppress
 
 import pytest
+import zstandard
 from django.apps import apps
 from django.db import connection
 
@@ -29,8 +29,8 @@ def counted_steps():
 
 
 def size(value):
-    with suppress(TypeError, zlib.error):
-        value = zlib.decompress(value)
+    with suppress(TypeError, zstandard.ZstdError):
+        value = zstandard.decompress(value)
     return len(value) if isinstance(value, str | bytes | memoryview) else 0
 
 
