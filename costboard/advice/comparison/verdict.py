@@ -179,9 +179,9 @@ def _move_sentence(who: str, to: str, shift: Shift | None, nodes: Sequence[NodeC
     start = f"If only {who} moved to {'Fargate' if to == FARGATE else 'EC2'},"
     if shift is None:
         return f"{start} the change in the bill is unknown."
-    change = f"the bill would {'rise' if shift.change > 0 else 'fall'} by {dollars_text(abs(shift.change))} a month"
-    change = change if abs(shift.change) > _NOISE_A_MONTH else "the bill would not change"
     added, saved = dollars_text(shift.added), dollars_text(shift.saved)
+    is_committed = max(abs(shift.commitments), abs(shift.stranded)) > _NOISE_A_MONTH
+    listed = ", both at list prices" if is_committed else ""
     which = listing(
         f"{abs(n.number)} × {n.instance_type}{f' in {n.node_group}' if n.node_group else ''}" for n in nodes
     )
@@ -189,19 +189,23 @@ def _move_sentence(who: str, to: str, shift: Shift | None, nodes: Sequence[NodeC
     if to == FARGATE and not shift.saved:
         why = "no node could go, so nothing is saved on EC2"
     elif to == FARGATE:
-        why = f"nodes that cost {saved} could go{which}, and Fargate would cost {added}"
+        why = f"nodes that cost {saved} could go{which}, and Fargate would cost {added}{listed}"
     elif not shift.added:
         why = "its pods fit in the spare room on today's nodes"
     else:
-        why = f"it would need {added} of new nodes{which} in place of {saved} of Fargate"
-    return f"{start} {change}: {why}.{_committed_sentence(shift)}"
+        why = f"it would need {added} of new nodes{which} in place of {saved} of Fargate{listed}"
+    return f"{start} {_bill_change(shift.change)}: {why}.{_committed_sentence(shift) if is_committed else ''}"
+
+
+def _bill_change(nano: int) -> str:
+    if abs(nano) <= _NOISE_A_MONTH:
+        return "the bill would not change"
+    return f"the bill would {'rise' if nano > 0 else 'fall'} by {dollars_text(abs(nano))} a month"
 
 
 def _committed_sentence(shift: Shift) -> str:
-    if max(abs(shift.commitments), abs(shift.stranded)) <= _NOISE_A_MONTH:
-        return ""
-    effect = f"{'add' if shift.commitments > 0 else 'take off'} {dollars_text(abs(shift.commitments))}"
-    said, amount = f" Those are list prices; commitments and discounts {effect}.", dollars_text(abs(shift.stranded))
+    said = f" Without your commitments and discounts, {_bill_change(shift.added - shift.saved)}."
+    amount = dollars_text(abs(shift.stranded))
     if shift.stranded > _NOISE_A_MONTH:
-        return f"{said} The move would leave {amount} of commitments unused, which is still owed and no saving."
-    return f"{said} It would take up {amount} of unused commitment." if shift.stranded < -_NOISE_A_MONTH else said
+        return f" The move would leave {amount} of commitments unused, which is still owed and no saving.{said}"
+    return f" It would take up {amount} of unused commitment.{said}" if shift.stranded < -_NOISE_A_MONTH else said

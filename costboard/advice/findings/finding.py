@@ -12,7 +12,7 @@ from costboard.advice.comparison.result import NodeChange
 from costboard.base.digest import content_id
 from pricing.items import Item
 
-METHOD = 9  # raise it when the rules or these records change, and what is stored is worked out again
+METHOD = 10  # raise it when the rules or these records change, and what is stored is worked out again
 
 Freed = tuple[tuple[Item, int], ...]  # what is no longer bought, in nano-dollars an hour at list prices
 

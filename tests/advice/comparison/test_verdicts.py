@@ -2,6 +2,8 @@ from decimal import Decimal
 
 import pytest
 
+from costboard.advice.comparison.result import Moves, PodCosts, Shift
+from costboard.advice.comparison.verdict import Verdict
 from costboard.advice.models import ComparedWorkload
 from tests.support.comparing import GB, NODE, VCPU, compare, history, job, near, on_fargate, replicas, workload
 from tests.support.objects import DAY, HOUR, metrics, node, pod, snapshot
@@ -153,3 +155,19 @@ def test_a_workload_is_not_sent_to_fargate_for_nodes_that_would_stay():
     assert (found["choice"], found["best_split"], found["ec2"]["idle"]) == ("ec2", "ec2", "0")
     assert near(found["if_moved_alone"]["to_fargate"]["monthly_change"], (VCPU + 4 * GB) * 730)
     assert near(workload(compare(min_nodes=1), "web")["if_moved_alone"]["to_fargate"]["saved"], NODE * 730)
+
+
+@pytest.mark.parametrize(
+    ("to", "added", "saved", "said", "without"),
+    [
+        ("ec2", 0, 100, "fall by $95.00 a month: its pods fit in the spare room on today's nodes", "fall by $100.00"),
+        ("fargate", 100, 0, "rise by $95.00 a month: no node could go, so nothing is saved on EC2", "rise by $100.00"),
+        ("ec2", 40, 140, "$40.00 of new nodes in place of $140.00 of Fargate, both at list prices", "fall by $100.00"),
+        ("fargate", 140, 40, "could go, and Fargate would cost $140.00, both at list prices", "rise by $100.00"),
+    ],
+)
+def test_only_amounts_at_list_prices_are_called_so(to, added, saved, said, without):
+    shift = Shift(added * 10**9, saved * 10**9, commitments=(saved - added) * 10**9 // 20)  # a discount of 5%
+    verdict = Verdict(PodCosts(seconds=2, fargate_seconds=1), Moves(**{f"to_{to}": shift}), eligible=True)
+    [sentence] = verdict.move_sentences
+    assert sentence.endswith(f"{said}. Without your commitments and discounts, the bill would {without} a month.")
