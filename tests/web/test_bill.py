@@ -325,3 +325,17 @@ def test_advice_takes_the_discounts_and_commitments_that_the_bill_shows(db):
     assert REAL.learned_agreements().discounts_at(T0 + DAY) == {"ebs": 100_000}
     node_hour = ((Item("us-east-1", "m5.xlarge", zone="us-east-1a"), 200_000_000),)
     assert RunRate(REAL, T0 + DAY).saving(node_hour) == 0  # the plan is owed either way
+
+
+def test_a_comparison_says_when_its_prices_are_the_bills(db, run):
+    set_price("m5.xlarge", "0.20")
+    set_price("gp3-gb-month", "0.08")
+    watch(DAY, instance(), pod(labels={"team": "red"}), assets.storage_class(), assets.volume())
+    asked = "compare", "prod", "--instance-types", "m5.xlarge"
+    assert "Effective prices in USD" in run(*asked)
+    import_bill(disk("vol-pv-data", "0.01", 24, net="0.009"))
+    for part in ((), ("--team", "red"), ("--workload", "web")):
+        assert "Prices in USD with the rates and discounts of your AWS bill." in run(*asked, *part)
+    notes = " ".join(json.loads(run(*asked, "--format", "json"))["notes"])
+    assert ("compare with the billed basis" in notes, "effective prices" in notes) == (True, False)
+    assert "List prices in USD" in run(*asked, "--basis", "list")

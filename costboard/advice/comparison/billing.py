@@ -25,8 +25,6 @@ from pricing.commitments.agreements import is_coverable
 from pricing.fargate import FargateRates, Size
 from pricing.items import FARGATE_ITEMS, NAMED_ITEMS, SPOT, Item
 
-LEARNED_NOTE = "Rates are those of the AWS bill's latest days, and so are any discount and commitment not given."
-
 
 class Billing:
     def __init__(self, prices: ComparisonPrices, span: Span, prices_s: int, drawing: Drawing, fixed: Use) -> None:

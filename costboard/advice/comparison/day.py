@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from clusters.records import NodeFacts
 from costboard.advice.comparison.actual_nodes import ActualNodes
 from costboard.advice.comparison.baseline import Today, today
-from costboard.advice.comparison.billing import LEARNED_NOTE, Billing, FargateDay, FargateGroup, FreedNodes, on_terms
+from costboard.advice.comparison.billing import Billing, FargateDay, FargateGroup, FreedNodes, on_terms
 from costboard.advice.comparison.commitments import summed, times
 from costboard.advice.comparison.demand import Demand, groups_of
 from costboard.advice.comparison.history import DayHistory, LedgerSpan, Place
@@ -143,7 +143,6 @@ class Day:
         )
         ec2.unshared = 0 if len(nodes.unplaced) < self._pods.sum() else ec2.nodes
         notes = [note for fleet in self._fleets for note in fleet.notes.values()]
-        notes += [LEARNED_NOTE] if is_learned else []
         moves, freed = self._moves(bundles, listed)
         replay = Replay(
             self._span.start_s,
@@ -161,6 +160,7 @@ class Day:
             typical=self._span.typical,
             held=self._meter.held(self._prices.region),
             discounted=self._meter.applies,
+            learned=is_learned,
             assets=actual.assets,
             unrated=sorted(self._billing.unrated),
             fixed_groups=self._fixed_groups,

@@ -17,9 +17,11 @@ from pricing.items import ON_DEMAND, SPOT
 _MOST_UNKNOWNS = 5
 
 
-def terms_text(terms: PurchaseTerms) -> str:
+def terms_text(replay: Replay, terms: PurchaseTerms) -> str:
     bought = {CURRENT: "", ON_DEMAND: ", planned on-demand", SPOT: ", with planned nodes on spot"}
     how = bought.get(terms.purchase, f", planned under a new {terms.new_plan}")
+    if replay.learned:
+        return f"Prices in USD with the rates and discounts of your AWS bill{how}."
     return f"{terms.basis.title()} prices in USD{how}."
 
 
@@ -72,13 +74,20 @@ def on_terms(replay: Replay, terms: PurchaseTerms) -> Iterator[str]:
     """These name no amount, so anyone may read them."""
     if terms.basis == "list":
         yield "Every side is at list prices, without the commitments and negotiated discounts that are held."
-    elif replay.discounted:
+    elif replay.learned:
         yield (
-            "Every side is at effective prices. Commitments are applied again to each scenario, hour by hour and "
-            "beside the other clusters. They never cover spot, and what a scenario leaves unused is still owed."
+            "Every side is at the rates of the AWS bill's latest days, with any discount and commitment that it shows "
+            "and you have not given. Reports on the effective basis leave those out, so compare with the billed basis."
         )
+    elif replay.discounted:
+        yield "Every side is at effective prices."
     else:
         yield "No commitment or negotiated discount was in force, so effective prices are list prices."
+    if replay.discounted:
+        yield (
+            "Commitments are applied again to each scenario, hour by hour and beside the other clusters. They never "
+            "cover spot, and what a scenario leaves unused is still owed."
+        )
     if terms.purchase == SPOT:
         yield (
             "Every planned node is on spot, at its type's mean price over the zones. Fargate on EKS has no spot. "

@@ -201,7 +201,7 @@ class ComparisonReport:
 
     @property
     def terms_text(self) -> str:
-        return notes.terms_text(self.terms)
+        return notes.terms_text(self.replay, self.terms)
 
 
 def visible_clusters(viewer: Viewer) -> QuerySet[Cluster]:
@@ -247,7 +247,7 @@ def across(answers: Iterable[ComparisonReport]) -> list[TeamAnswer]:
 
 
 class TeamSaving(NamedTuple):
-    monthly: int | None  # nano-dollars at effective prices; None while unknown
+    monthly: int | None  # nano-dollars after commitments and discounts; None while unknown
     sentence: str
     pending: bool = False  # some cluster's comparison is being worked out
 

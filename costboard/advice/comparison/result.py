@@ -11,7 +11,7 @@ from costboard.base.digest import content_id
 from costboard.base.warnings import CostWarning
 from pricing.fargate import Size
 
-METHOD = 12  # raise it when the arithmetic or these records change, and what is stored is worked out again
+METHOD = 13  # raise it when the arithmetic or these records change, and what is stored is worked out again
 
 # The scenarios. `REPACKED` keeps each pod on its platform, and so parts packing from platform.
 BASELINE, REPACKED, FARGATE, EC2, SPLIT = "today", "repacked", "fargate", "ec2", "split"
@@ -218,6 +218,7 @@ class Replay(Struct):
     fixed_workloads: list[int] = []  # those with pods there
     tried: list[int] = []  # of a window: the workloads on Fargate in the split that was replayed, best or not
     overtaken: list[int] = []  # those that it keeps from an earlier comparison on what is now their costlier side
+    learned: bool = False  # rates and discounts were taken from the AWS bill
 
     @property
     def is_now(self) -> bool:

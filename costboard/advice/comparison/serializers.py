@@ -161,7 +161,7 @@ class ComparisonJson(ComparisonStateJson, _ClusterFigures, total=False):
     run_rate: Annotated[bool, doc("There is less than an hour of history, so the latest snapshot is held.")]
     typical_week: Annotated[bool, doc("It is of the cluster as it is now, with the pattern from `start` to `end`.")]
     currency: Currency
-    basis: BasisChoice
+    basis: Annotated[BasisChoice, doc("`effective` here also takes the rates and discounts that the AWS bill shows.")]
     purchase: Annotated[str, one_of(LABELS)]
     stays_on_nodes: list[IneligibleWorkloadJson]
     workloads: list[WorkloadVerdictJson]

@@ -107,6 +107,7 @@ def sum_days(replayed: Iterable[Replay], teams: Teams) -> Replay:
         typical=days[0].typical,
         held=held,
         discounted=any(day.discounted for day in days),
+        learned=any(day.learned for day in days),
         assets=sum(day.assets for day in days),
         unrated=sorted({name for day in days for name in day.unrated}),
         fixed_groups=sorted({group for day in days for group in day.fixed_groups}),

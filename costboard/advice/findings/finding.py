@@ -1,4 +1,4 @@
-"""What a finding is made of. Money is nano-dollars a month at effective prices, and None where it is unknown."""
+"""What a finding is made of. Money is nano-dollars a month after discounts, and None where it is unknown."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping

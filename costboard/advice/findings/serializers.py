@@ -50,7 +50,7 @@ class _FindingColumns(TypedDict):
     team: TeamName | None
     title: Annotated[str, example("Trim web into a smaller Fargate size")]
     message: Annotated[str, example("Request 7936Mi of memory in place of 8Gi. A pod is then billed as 1 vCPU / 8 GB.")]
-    monthly_saving: Annotated[Money | None, doc("Over all replicas, at effective prices. Null if it is unknown.")]
+    monthly_saving: Annotated[Money | None, doc("Over all replicas, after discounts. Null if it is unknown.")]
     monthly_added_cost: Annotated[Money | None, doc("Where the change costs money.")]
     condition: Annotated[str | None, doc("Null if the amount is sure.", "The saving comes only as nodes go away.")]
     evidence: Annotated[list[str], example(["A pod costs $0.044925 an hour less at list prices."])]
@@ -103,7 +103,7 @@ class TotalRealisedJson(RealisedJson):
 
 class FindingsSummaryJson(WarningsJson):
     currency: Currency
-    basis: Annotated[str, example("effective")]
+    basis: Annotated[str, doc("With the rates and discounts that the AWS bill shows, if one is read.", "effective")]
     total: TotalSavingJson
     done: TotalRealisedJson
     dismissed: Annotated[int, doc("The dismissed findings that pass the filters.")]

@@ -29,7 +29,7 @@ class Command(CostboardCommand):
         add_window(parser, "compare what ran then, such as 7d or 2026-05 (default: the cluster as it is now)")
         parser.add_argument("--workload", action="append", default=[], metavar="[NAMESPACE/]NAME", help="explain it")
         parser.add_argument("--team", action="append", default=[], help="show this team and its workloads")
-        parser.add_argument("--basis", help="effective (default), with the commitments and discounts held, or list")
+        parser.add_argument("--basis", help="effective (default), with the discounts held or on the AWS bill, or list")
         add_purchase(parser, "current, which leaves spot pods on spot")
         add_plan_options(parser)
         parser.add_argument("--details", action="store_true", help="add the node plans, and all that was assumed")
@@ -52,9 +52,11 @@ class Command(CostboardCommand):
             return
         elif options["workload"]:
             self.stdout.write("\n\n".join(map(self._explained, workloads)))
+            self.stdout.write(f"\n{answer.period_text} {answer.terms_text}")
         else:
             if options["team"]:
                 self.stdout.write("\n\n".join(map(self._team, teams)))
+                self.stdout.write(f"\n{answer.period_text} {answer.terms_text}")
             else:
                 self._write_cluster(answer, options["details"])
             self._write_workloads(workloads, [] if options["team"] else serializers.remainder_rows(answer))
