@@ -203,6 +203,11 @@ class ComparisonReport:
     def terms_text(self) -> str:
         return notes.terms_text(self.replay, self.terms)
 
+    @property
+    def monthly_root_disks(self) -> int:
+        """The part of today's cost that is assumed, so that today's nodes have disks as planned ones do."""
+        return self.monthly(self.replay.root_disks)
+
 
 def visible_clusters(viewer: Viewer) -> QuerySet[Cluster]:
     """Those with a snapshot. A member sees only the ones that their teams have run in."""

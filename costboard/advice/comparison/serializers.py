@@ -281,7 +281,7 @@ def _cluster(answer: ComparisonReport) -> _ClusterFigures:
         "advised": scenarios.advised.name if replay.best else None,
         **cast(_Scenarios, {scenario.name: _scenario(scenario, answer) for scenario in scenarios.all}),
         "latest_plan": _layouts(replay.layouts) if replay.layouts else None,
-        "monthly_root_disks": decimal_text(answer.monthly(replay.root_disks)),
+        "monthly_root_disks": decimal_text(answer.monthly_root_disks),
         "monthly_control_plane": decimal_text(answer.monthly(replay.control_plane)),
         "monthly_spot_discount": decimal_text(answer.monthly(replay.spot_discount)),
         "left_out": replay.fixed_groups,

@@ -226,3 +226,12 @@ def test_a_csv_waits_until_the_comparison_is_up_to_date(prod, admin_client):
     assert statuses() == {200}
     set_price("m5.xlarge", "0.5")
     assert statuses() == {503}
+
+
+def test_assumed_root_disks_are_told_beside_todays_cost(prod, admin_client, run):
+    addresses = [f"/compare/{path}?instance_types=m5.xlarge" for path in ("", "clusters/prod/")]
+    admin_client.get(addresses[0])
+    work()
+    for address in addresses:  # 20 GiB at $0.073
+        assert admin_client.get(address).text.count("Includes $1.46 for assumed root disks") == 1
+    assert "“Today” includes $1.46 a month for assumed root" in run("compare", "prod", "--instance-types", "m5.xlarge")

@@ -89,6 +89,9 @@ class Command(CostboardCommand):
         window = [] if replay.is_now else ["in the window"]
         self.write_table(["", *window, "a month", "change", *map(str.lower, headings)], rows, 1)
         self.stdout.write(" ".join([f"\n{answer.period_text}", answer.terms_text, *scenarios.commitment_sentences]))
+        if replay.root_disks:
+            disks = f"{usd(answer.monthly_root_disks)} a month for assumed root disks"
+            self.stdout.write(f"“{scenarios.baseline.title}” includes {disks}, which reports leave out.")
         if replay.layouts and details:
             self.stdout.write("\nThe latest snapshot's pods, all on on-demand nodes at list prices:\n\n")
             rows = [[title, nodes, usd(nano)] for title, nodes, nano in serializers.layout_rows(replay.layouts)]
