@@ -139,7 +139,7 @@ def statement(request: HttpRequest) -> HttpResponse:
         (
             one,
             *one.shortened(most),
-            [(month_name(c.month_s), month.causes[c.month_s], c.amount) for c in one.adjustments],
+            [(month_name(c.month_s), month.explained(c), c.amount) for c in one.adjustments],
         )
         for one in month.statements
     ]
