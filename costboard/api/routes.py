@@ -125,7 +125,7 @@ def _route(
         @extend_schema(
             operation_id=slugify(summary).replace("-", "_"),
             summary=summary,
-            tags=[view.__module__.split(".")[2].replace("_", " ").capitalize()],
+            tags=[view.__module__.split(".")[2].replace("_", " ").capitalize().replace("Aws", "AWS")],
             parameters=[_parameter(name, schema, name in required) for name, schema in known.items()],
             request=bodies or None,
             responses=_responses(answers | dict.fromkeys(refusals, ErrorJson), "format" in known),

@@ -170,3 +170,8 @@ def test_the_docs_load_from_this_server_alone_and_can_try_a_write(costboard, pag
             page.get_by_role("button", name="Execute").click()
         assert (answer.value.status, answer.value.json()["percent"]) == (201, "5")
     assert [url for url in fetched if not url.startswith((server.url, "data:"))] == []
+
+
+def test_headings_spell_aws_in_capitals():
+    tags = {tag for item in openapi()["paths"].values() for operation in item.values() for tag in operation["tags"]}
+    assert {tag for tag in tags if "aws" in tag.lower()} == {"AWS accounts"}
