@@ -47,6 +47,9 @@ class Visit:
             waiting += [link for link in links if isinstance(link, str) and link.startswith(site) and "#" not in link]
             self.page.set_viewport_size({"width": 390, "height": 800})
             self.page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth", timeout=10_000)
+            assert self.page.locator(".scroll:has(.bridge)").evaluate_all(
+                "boxes => boxes.every(box => box.scrollWidth <= box.clientWidth)"
+            )
         return seen
 
     def follow(self, text, within="main", heading=None):

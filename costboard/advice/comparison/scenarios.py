@@ -114,12 +114,12 @@ class Scenarios:
         return scenario._replace(change=change, monthly_change=by_month, shown_change=shown, fraction=fraction)
 
     @property
-    def table(self) -> tuple[list[str], list[tuple[Scenario, list[int | None]]]]:
+    def table(self) -> tuple[list[str], list[tuple[Scenario, dict[str, int | None]]]]:
         """The headings of the parts that matter here, and each scenario's monthly amounts under them."""
         changes = [scenario.shown_change for scenario in self.all]
         shown = [n for n in range(len(CAUSES)) if n in (1, 2) or any(c and abs(c[n]) >= _HALF_CENT for c in changes)]
-        rows = [(scenario, [c[n] if c else None for n in shown]) for scenario, c in zip(self.all, changes, strict=True)]
-        return [CAUSES[n][0] for n in shown], rows
+        amounts = [{CAUSES[n][0]: c[n] if c else None for n in shown} for c in changes]
+        return list(amounts[0]), list(zip(self.all, amounts, strict=True))
 
     @property
     def sentence(self) -> str:

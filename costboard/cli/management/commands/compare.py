@@ -83,7 +83,7 @@ class Command(CostboardCommand):
         (headings, parts), rows = scenarios.table, []
         for scenario, amounts in parts:
             whole = scenario.shown_change.total if scenario.shown_change else None
-            changes = ("" if nano is None else change_text(nano) for nano in (whole, *amounts))
+            changes = ("" if nano is None else change_text(nano) for nano in (whole, *amounts.values()))
             spent = [] if replay.is_now else [usd(scenario.cost)]
             rows.append([scenario.title, *spent, usd(scenario.monthly), *changes])
         window = [] if replay.is_now else ["in the window"]
