@@ -38,7 +38,7 @@ def test_closing_asks_first_and_a_later_change_is_named_on_the_next_statement(ad
     assert "by admin" in text(admin_client.post("/statements/close/?month=2026-09", {"confirm": "on"}, follow=True))
     set_price("m5.xlarge", "0.26")
     page = text(admin_client.get("/statement/?month=2026-10&team=red"))
-    assert "Adjustment for September 2026 After closing, prices changed. −$0.45" in page
+    assert "Adjustment for September 2026 Prices changed: −$0.45. −$0.45" in page
     assert "Credit −$0.2" in page
 
 
