@@ -336,6 +336,6 @@ def test_a_comparison_says_when_its_prices_are_the_bills(db, run):
     import_bill(disk("vol-pv-data", "0.01", 24, net="0.009"))
     for part in ((), ("--team", "red"), ("--workload", "web")):
         assert "Prices in USD with the rates and discounts of your AWS bill." in run(*asked, *part)
-    notes = " ".join(json.loads(run(*asked, "--format", "json"))["notes"])
+    notes = " ".join(run(*asked, "--format", "json")["notes"])
     assert ("compare with the billed basis" in notes, "effective prices" in notes) == (True, False)
     assert "List prices in USD" in run(*asked, "--basis", "list")
