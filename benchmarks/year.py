@@ -20,6 +20,7 @@ from costboard.ledger.calc.spans import MONTH, OPEN_DAY, RUN_RATE, WEEK, around
 from costboard.ledger.models import Basis, Cost, LedgerCursor, Period, Split
 
 WORKLOADS, TEAMS, CLUSTERS, DAYS, RUN_DAYS = 10_000, 100, 4, 396, 100
+NODE_DAYS = 30  # Karpenter's default `expireAfter`
 HOURLY_DAYS = 16  # a page reads hours only for a window of a week or less that ends now, and the one before it
 TEAM_NAMES = [f"team-{number:03d}" for number in range(TEAMS)]
 CLUSTER_NAMES = [f"cluster-{number}" for number in range(CLUSTERS)]
@@ -68,18 +69,18 @@ def _traits(workload_ids):
 
 
 def _runs(cluster, keys, row_ids):
-    """A pod for each of the rows, at most 30 to a node. Each node is replaced every two weeks, and its pods with it."""
+    """A pod for each of the rows, at most 30 to a node. Nodes expire, and their pods with them."""
     latest_s, alike = cluster.latest_s, {}
     _insert(Traits, list(_traits(key.workload_id for key in keys if key.workload_id)))
     for key, location in zip(np.repeat(np.array(keys, object), 3, axis=0), row_ids % LOCATIONS, strict=False):
         alike.setdefault((key[4], key[5], int(location)), []).append(key)
     slots = [(*where, own[at : at + 30]) for where, own in alike.items() for at in range(0, len(own), 30)]
     nodes, pods, tables = [], [], {}
-    for (slot, (group, bought_as, location, own)), life in product(enumerate(slots), range(RUN_DAYS // 14 + 2)):
-        start_s = cluster.runs_from_s + (14 * life - slot % 14) * DAY
+    for (slot, (group, bought_as, location, own)), life in product(enumerate(slots), range(RUN_DAYS // NODE_DAYS + 2)):
+        start_s = cluster.runs_from_s + (NODE_DAYS * life - slot % NODE_DAYS) * DAY
         if start_s > latest_s:
             continue
-        node_id, end_s = cluster.id * 10**6 + len(nodes), start_s + 14 * DAY
+        node_id, end_s = cluster.id * 10**6 + len(nodes), start_s + NODE_DAYS * DAY
         run = {"cluster_id": cluster.id, "start_s": start_s, "end_s": end_s if end_s <= latest_s else None}
         run |= {"traits_id": own[0][2], "name": (node := f"ip-{node_id}"), "uid": node}
         nodes.append(run | {"id": node_id, "node_group": group, "capacity_type": bought_as})

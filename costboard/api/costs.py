@@ -120,11 +120,11 @@ def split_by_step(report: Report, rows: Sequence[ReportRow], step: str, most: in
             f"Use a longer step, or pages of limit={most // len(spans)}.",
             "limit",
         )
-    over_time = trend(report.query, step, {row.group for row in rows}, details=report.details)
+    over_time = trend(report.query, step, {row.group for row in rows}, groundwork=report.groundwork)
     totals = sum(over_time.amounts.values(), start=np.zeros(len(spans), np.int64)).tolist()
     steps: list[CostStepJson] = []
     seen = []
-    billed = trend(report.query, step, (), FROM_BILL, report.details).amounts.values() if report.billed else ()
+    billed = trend(report.query, step, (), FROM_BILL, report.groundwork).amounts.values() if report.billed else ()
     of_bill = sum(billed, start=np.zeros(len(spans), np.int64)).tolist()
     for whole, total, part in zip(spans, totals, of_bill, strict=True):
         shown = start_s, end_s = window.clip(*whole)
@@ -146,7 +146,7 @@ def split_by_step(report: Report, rows: Sequence[ReportRow], step: str, most: in
 
 def _csv_lines(report: Report, rows: Sequence[ReportRow], step: str) -> Iterator[dict[str, Any]]:
     def part(groups: set[Group], names: Sequence[str]) -> Trend:
-        return trend(report.query, step, groups, names, report.details) if groups else Trend([], {})
+        return trend(report.query, step, groups, names, report.groundwork) if groups else Trend([], {})
 
     parts = {
         "estimated": part({row.group for row in rows if row.spent.estimated}, ESTIMATED),

@@ -18,10 +18,10 @@ from costboard.ledger.calc.columns import LineKey, LocationKey
 from costboard.ledger.calc.formats import line_parts
 from costboard.ledger.calc.sheets import Numbers, Sheet, SheetTotals
 from costboard.ledger.calc.spans import MONTH, OPEN_DAY, SET_ASIDE, WEEK, around
-from costboard.ledger.models import Basis, Cost, LedgerCursor, Line, Location, Period, Split
+from costboard.ledger.models import Basis, Cost, DetailSheet, LedgerCursor, Line, Location, Period, Split
 
 Part = TypeVar("Part")
-Stored = TypeVar("Stored", Cost, Split)
+Stored = TypeVar("Stored", Cost, DetailSheet, Split)
 _MOST_MAPPED_BYTES = 2_000_000_000
 
 
@@ -90,6 +90,7 @@ def save(cluster: Cluster, span_s: int, by_start: Iterable[tuple[int, Mapping[Ba
                 locations = sheet.by_location.encode_by_location() if sheet.by_location else b""
                 rows.append((span_s, start_s, cluster.id, int(bases), *sheet.encode(), locations))
     bulk.delete(Cost, key, replaced)
+    bulk.delete(DetailSheet, key, replaced if span_s >= DAY else ())
     bulk.insert(Cost, (*key, "basis", "totals", "details", "locations"), rows)
 
 
@@ -131,6 +132,8 @@ def roll_up_hours(cluster: Cluster, day_s: int) -> None:
     """Sum a day again. The open day stays apart, so that what a snapshot writes does not grow with the month."""
     is_open = day_s == floor(cluster.history.latest_s, DAY)
     was_closed, _ = Cost.objects.filter(cluster=cluster, span_s=DAY if is_open else OPEN_DAY, start_s=day_s).delete()
+    if was_closed and is_open:
+        DetailSheet.objects.filter(cluster=cluster, span_s=DAY, start_s=day_s).delete()
     _sum_again(cluster, OPEN_DAY if is_open else DAY, (day_s, day_s + DAY), HOUR)
     if was_closed or not is_open:
         roll_up_days(cluster, day_s)

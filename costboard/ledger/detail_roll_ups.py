@@ -1,15 +1,16 @@
-"""Keeping weeks and months by location, and days, weeks and months by node and by container.
+"""Storing each past day, week and month by location, by node and by container.
 
-Reports give the same answers without these, but then divide every day of their window from its runs. The ledger
-replaces a `Cost` row whenever it changes, and with it what was stored here.
+Reports give the same answers without these, but then read every day of their window, and divide it from its runs.
+Each is stored twice: line by line, and merged for the questions that tell no workloads apart. `costs.save` deletes them
+when their costs change, and retention with the runs that they name.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import count
 
 import numpy as np
-from django.db.models import Q
+from django.db import transaction
 
 from clusters.models import Cluster
 from costboard.base import bulk
@@ -20,35 +21,46 @@ from costboard.ledger.calc.columns import LineKey
 from costboard.ledger.calc.pieces import NONE
 from costboard.ledger.calc.sheets import LOCATIONS, Sheet
 from costboard.ledger.calc.spans import MONTH, WEEK
-from costboard.ledger.detail_sheets import LOCATION, STORED_IN, UNLOCATED
+from costboard.ledger.detail_sheets import CONTAINER, LOCATION, NODE
 from costboard.ledger.division import NOT_KEPT, Division
-from costboard.ledger.models import Basis, Cost, Line, Period
+from costboard.ledger.models import Basis, Cost, DetailSheet, Line, Period
 
 
-def _encoded(cluster: Cluster, cost_id: int, bases: Basis, detail: str) -> bytes | None:
-    stored = Cost.objects.filter(id=cost_id)
-    lines = bulk.among(Line.objects.values_list("id", *LineKey._fields), "id", costs.lines_in(stored).tolist())
-    ids, basis = {LineKey(*key): line_id for line_id, *key in lines}, str(next(iter(bases)).name).lower()
-    names: dict[str | None, int] = defaultdict(count().__next__)
-
-    def parts() -> Iterator[Sheet]:
-        for (keys, columns), _, named in Division(cluster, basis, ids, [detail]).of(stored):
-            if detail == LOCATION:
-                numbers = np.where(keys[detail] == NOT_KEPT, UNLOCATED, keys[detail])
-            else:
-                numbers = np.array([*map(names.__getitem__, named[detail]), NOT_KEPT, NONE])[keys[detail]] - NOT_KEPT
-            yield Sheet.summing(keys["line"] * LOCATIONS + numbers, columns)
-
-    whole = sheets.add(parts())
-    if len(names) - NOT_KEPT > LOCATIONS:
-        return None
-    return whole.encode_by_location() if detail == LOCATION else whole.encode_named(list(names))
+def _merged(sheet: Sheet, lines: Mapping[LineKey, int]) -> Sheet:
+    """Of the lines that differ only in workload and labels, the first stands for all."""
+    firsts: dict[LineKey, int] = {}
+    ids, keys = zip(*sorted((i, key) for key, i in lines.items()), strict=True)
+    alike = (key._replace(workload_id=None, label_set_id=None) for key in keys)
+    standing = np.array(list(map(firsts.setdefault, alike, ids)))
+    line_ids, numbers = np.divmod(sheet.line_ids, LOCATIONS)
+    return Sheet.summing(standing[np.searchsorted(ids, line_ids)] * LOCATIONS + numbers, sheet.columns)
 
 
-def _missing(cluster: Cluster, detail: str) -> Q:
-    if detail == LOCATION:
-        return Q(span_s__in=(WEEK, MONTH), locations=b"")
-    return Q(span_s__in=(DAY, WEEK, MONTH), start_s__gte=cluster.runs_from_s, **{STORED_IN[detail]: None})
+def _roll_up(cluster: Cluster, cost: Cost, details: list[str]) -> None:
+    stored = Cost.objects.filter(id=cost.id)
+    rows = bulk.among(Line.objects.values_list("id", *LineKey._fields), "id", costs.lines_in(stored).tolist())
+    lines, basis = {LineKey(*key): i for i, *key in rows}, str(next(iter(Basis(cost.basis))).name).lower()
+
+    def parts(detail: str, names: dict[str | None, int]) -> Iterator[Sheet]:
+        for (keys, columns), _, named in Division(cluster, basis, lines, [detail]).of(stored):
+            numbers = keys[detail]
+            if detail != LOCATION:
+                numbers = np.array([*map(names.__getitem__, named[detail]), NOT_KEPT, NONE])[numbers]
+            yield Sheet.summing(keys["line"] * LOCATIONS + numbers - NOT_KEPT, columns)
+
+    found = []
+    for detail in details if lines else ():
+        names: dict[str | None, int] = defaultdict(count().__next__)
+        sheet = sheets.add(parts(detail, names))
+        if len(names) - NOT_KEPT <= LOCATIONS:
+            found.append((detail, True, _merged(sheet, lines).encode_named(list(names))))
+            if (detail, cost.span_s) != (LOCATION, DAY):  # which the `Cost` has
+                found.append((detail, False, sheet.encode_named(list(names))))
+    fields = ("cluster_id", "span_s", "start_s", "basis", "detail", "merged", "data")
+    with transaction.atomic():
+        if stored.select_for_update().values_list("id"):  # or it has been built again meanwhile
+            key = cluster.id, cost.span_s, cost.start_s, cost.basis
+            bulk.insert(DetailSheet, fields, ((*key, *one) for one in found), replace=())
 
 
 def fill() -> None:
@@ -57,14 +69,9 @@ def fill() -> None:
         unbuilt = Period.objects.filter(cluster=cluster, span_s=HOUR, stale=True)
         if unbuilt.filter(start_s__lt=floor(cluster.history.latest_s, DAY)).exists():
             continue
-        for detail, field in STORED_IN.items():
-            missing = Cost.objects.filter(_missing(cluster, detail), cluster=cluster).order_by("span_s", "-start_s")
-            for cost_id, bits in list(missing.values_list("id", "basis")):
-                if encoded := _encoded(cluster, cost_id, Basis(bits), detail):
-                    Cost.objects.filter(id=cost_id).update(**{field: encoded})
-
-
-def forget(cluster: Cluster, before_s: int) -> None:
-    """The nodes and containers of runs that are deleted."""
-    old = Cost.objects.filter(cluster=cluster, span_s__in=(DAY, WEEK, MONTH), start_s__lt=before_s)
-    old.exclude(nodes=None, containers=None).update(nodes=None, containers=None)
+        done = set(DetailSheet.objects.filter(cluster=cluster).values_list("span_s", "start_s", "basis", "detail"))
+        past = Cost.objects.filter(cluster=cluster, span_s__in=(DAY, WEEK, MONTH)).only("span_s", "start_s", "basis")
+        for cost in past.order_by("span_s", "-start_s"):
+            wanted = [LOCATION, NODE, CONTAINER] if cost.start_s >= cluster.runs_from_s else [LOCATION]
+            if missing := [one for one in wanted if (cost.span_s, cost.start_s, cost.basis, one) not in done]:
+                _roll_up(cluster, cost, missing)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
@@ -14,11 +14,11 @@ from costboard.ledger import costs
 from costboard.ledger.calc import sheets
 from costboard.ledger.calc.sheets import LOCATIONS, Names, Sheet
 from costboard.ledger.calc.spans import OPEN_DAY, around
-from costboard.ledger.models import Cost
+from costboard.ledger.models import Cost, DetailSheet
 
 LOCATION, NODE, POD, CONTAINER = "location", "node", "pod", "container"
-STORED_IN = {LOCATION: "locations", NODE: "nodes", CONTAINER: "containers"}  # the fields of `Cost`
 UNLOCATED = 0  # which is no location's id
+_MERGED_AT_ONCE = 32
 
 
 class Span(NamedTuple):
@@ -27,7 +27,7 @@ class Span(NamedTuple):
     start_s: int
     end_s: int
     sheet: Sheet  # by location, unless it has names
-    names: Names | None = None  # of the nodes or containers that it is already divided among
+    names: Names | None = None  # if it is a `DetailSheet`, or like one
 
     def is_before(self, first_snapshot_s: int) -> bool:
         """Then only the bill tells of it, and not by zone, node or pod."""
@@ -39,44 +39,48 @@ def _end_s(start_s: int, span_s: int) -> int:
 
 
 class DetailSheets:
-    """Runs are divided a day at a time, so a week or a month is read as its days unless it has what is asked for."""
+    """Runs are divided a day at a time, so a week or a month is read as its days unless it has a `DetailSheet`."""
 
-    def __init__(self, cluster: Cluster, basis: str, details: Collection[str]) -> None:
+    def __init__(self, cluster: Cluster, basis: str, details: Collection[str], merged: bool) -> None:
         self._cluster, self._basis = cluster, basis
-        self._of_runs = set(details) != {LOCATION}
-        self._divided_in = STORED_IN.get(*details) if self._of_runs and len(details) == 1 else None
+        self._kept_from_s = 0 if LOCATION in details else cluster.runs_from_s
+        self._rolled_up = {"detail": min(details), "merged": merged} if len(details) == 1 else None
         # The bill alone begins the first day, and only its hours tell which part that is.
-        self._mixed_day_s = (
-            floor(cluster.history.first_s, DAY) if basis == "billed" and not cluster.hours_from_s else None
-        )
+        is_mixed = basis == "billed" and not cluster.hours_from_s
+        self._mixed_day_s = floor(cluster.history.first_s, DAY) if is_mixed else None
 
-    def _is_read_whole(self, start_s: int, span_s: int) -> bool:
-        if span_s > DAY:
-            return not self._of_runs or _end_s(start_s, span_s) <= self._cluster.runs_from_s
-        return span_s != OPEN_DAY and (start_s, span_s) != (self._mixed_day_s, DAY)
+    def _has_locations(self, start_s: int, span_s: int) -> bool:
+        return span_s <= DAY and span_s != OPEN_DAY and (start_s, span_s) != (self._mixed_day_s, DAY)
 
     def _each(self, span_s: int, starts_s: Sequence[int], columns: Collection[str]) -> Iterator[Span]:
-        stored = costs.on_basis(Cost.objects.filter(cluster=self._cluster, span_s=span_s), self._basis)
+        own = {"cluster": self._cluster, "span_s": span_s}
+        stored = costs.on_basis(Cost.objects.filter(**own), self._basis)
+        rolled_up = costs.on_basis(DetailSheet.objects.filter(**own, **self._rolled_up or {}), self._basis)
+        kept_from_s = self._kept_from_s if self._rolled_up and span_s >= DAY else None
+        at_once = _MERGED_AT_ONCE if self._rolled_up and self._rolled_up["merged"] else sheets.AT_ONCE
 
-        def read(field: str | None, chosen_s: list[int]) -> dict[int, bytes]:
-            return dict(costs.read(stored.filter(start_s__in=chosen_s), "start_s", field)) if field and chosen_s else {}
+        def read(rows: QuerySet[Any], chosen_s: Collection[int], *fields: str) -> dict[int, list[bytes]]:
+            found = rows.filter(start_s__in=chosen_s).values_list("start_s", *fields) if chosen_s else ()
+            return {start_s: values for start_s, *values in found}
 
-        for first in range(0, len(starts_s), sheets.AT_ONCE):
-            some_s = starts_s[first : first + sheets.AT_ONCE]
-            divided = read(self._divided_in, [s for s in some_s if span_s >= DAY and s >= self._cluster.runs_from_s])
-            located = read("locations", [s for s in some_s if not divided.get(s) and self._is_read_whole(s, span_s)])
-            for start_s in some_s:
-                end_s = _end_s(start_s, span_s)
-                if divided.get(start_s):
-                    yield Span(start_s, end_s, *Sheet.decode_named(divided[start_s], columns))
-                elif located.get(start_s):
-                    yield Span(start_s, end_s, Sheet.decode_locations(located[start_s], columns))
-                elif span_s > DAY or not self._is_read_whole(start_s, span_s):
+        for first in range(0, len(starts_s), at_once):
+            ends_s = {start_s: _end_s(start_s, span_s) for start_s in starts_s[first : first + at_once]}
+            gone_s = [s for s, end_s in ends_s.items() if kept_from_s and end_s <= kept_from_s]
+            named = read(rolled_up, [s for s in ends_s if kept_from_s is not None and s >= kept_from_s], "data")
+            others_s = [s for s in ends_s.keys() - named.keys() - set(gone_s) if self._has_locations(s, span_s)]
+            whole, located = read(stored, gone_s, "totals", "details"), read(stored, others_s, "locations")
+            whole |= read(stored, [s for s, [data] in located.items() if not data], "totals", "details")
+            for start_s, end_s in ends_s.items():
+                if start_s in named:
+                    yield Span(start_s, end_s, *Sheet.decode_named(named[start_s][0], columns))
+                elif start_s in whole:  # its runs are deleted, or the first release stored it without locations
+                    line_ids, amounts, _ = Sheet.decode(*whole[start_s])
+                    yield Span(start_s, end_s, Sheet(line_ids * LOCATIONS, amounts), () if start_s in gone_s else None)
+                elif start_s in located:
+                    yield Span(start_s, end_s, Sheet.decode_locations(located[start_s][0], columns))
+                elif not (start_s in gone_s or self._has_locations(start_s, span_s)):
                     part_s = DAY if span_s > DAY else HOUR
                     yield from self._each(part_s, range(start_s, end_s, part_s), columns)
-                elif start_s in located:  # the first release stored no locations
-                    line_ids, amounts, _ = costs.summed(stored.filter(start_s=start_s), self._basis)
-                    yield Span(start_s, end_s, Sheet(line_ids * LOCATIONS + UNLOCATED, amounts))
 
     def listed(self, stored: QuerySet[Cost]) -> list[tuple[int, int]]:
         """The start and the span of each of the cluster's, in order."""

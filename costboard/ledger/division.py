@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,21 +32,19 @@ from costboard.ledger.calc.pieces import (
 )
 from costboard.ledger.calc.sheets import LOCATIONS, Names, Numbers
 from costboard.ledger.calc.spans import OPEN_DAY, RUN_RATE
-from costboard.ledger.detail_sheets import CONTAINER, LOCATION, UNLOCATED, DetailSheets, Span
+from costboard.ledger.detail_sheets import CONTAINER, LOCATION, POD, UNLOCATED, DetailSheets, Span
 from costboard.ledger.models import Cost, Split
 
 NOT_KEPT = -2  # in place of a location, a node, a pod or a container
 _ROWS_AT_ONCE = 50_000
 _OPEN_S = 2**40
 _OF_NODES = ("id", "name", "start_s", "end_s", "node_group", "capacity_type")
-_OF_PODS = (
-    *("id", "name", "node_name", "start_s", "end_s"),
-    *("cpu_millicores", "memory_bytes", "traits", "workload", "label_set"),
-)
+_OF_PODS = ("id", "node_name", "start_s", "end_s", "cpu_millicores", "memory_bytes", "workload", "label_set")
+_FOR_DETAIL = {POD: "name", CONTAINER: "traits"}
 
 
 def _batches(spans: Iterator[Span]) -> Iterator[list[Span]]:
-    """Of spans that follow each other without a gap. One that is already divided comes alone."""
+    """Of spans that follow each other without a gap. One that has names comes alone."""
     batch: list[Span] = []
     for span in spans:
         if span.names is not None:
@@ -80,9 +79,9 @@ def _columns(rows: QuerySet[Any], *names: str) -> list[Sequence[Any]]:
     """Past Django, whose conversions would take as long again."""
     with connection.cursor() as cursor:
         cursor.execute(*rows.values_list(*names).query.sql_with_params())
-        found = sorted(cursor.fetchall())
-    memory.expect(len(found))
-    return list(zip(*found, strict=True)) or [()] * len(names)
+        memory.expect(len(found := cursor.fetchall()))
+    found.sort(key=itemgetter(0))
+    return [list(map(itemgetter(place), found)) for place in range(len(names))]
 
 
 def _numbers(values: Any) -> Numbers:
@@ -96,7 +95,9 @@ def _ends(ends_s: Sequence[int | None]) -> Numbers:
 class Runs:
     """The nodes of a stretch of time, and the pods of some workloads or of all."""
 
-    def __init__(self, cluster: Cluster, start_s: int, end_s: int, workload_ids: Collection[int] | None) -> None:
+    def __init__(
+        self, cluster: Cluster, start_s: int, end_s: int, workload_ids: Collection[int] | None, details: Collection[str]
+    ) -> None:
         self.start_s, self.end_s = start_s, end_s
         self._groups: dict[tuple[str, str], int] = defaultdict(count().__next__)
         self._parties: dict[tuple[int, int], int] = defaultdict(count().__next__)
@@ -111,10 +112,11 @@ class Runs:
         own = PodRun.objects.filter(
             **{"cluster": cluster} if workload_ids is None else {"workload__in": [0, *workload_ids]}
         )
-        ids, self.pod_names, on, starts_s, ends_s, cpu, memory, traits, *party = _columns(
-            own.touching(start_s, end_s), *_OF_PODS
-        )
-        self.traits_ids, self.workload_ids = _numbers(traits), _numbers(party[0])
+        more = [field for detail, field in _FOR_DETAIL.items() if detail in details]
+        ids, on, starts_s, ends_s, cpu, memory, *others = _columns(own.touching(start_s, end_s), *_OF_PODS, *more)
+        party, of_details = others[:2], dict(zip(more, others[2:], strict=True))
+        self.pod_names, self.traits_ids = of_details.get("name", ()), _numbers(of_details.get("traits", ()))
+        self.workload_ids = _numbers(party[0])
         on_node = _numbers([numbered.get(name, NONE) for name in on])
         parties = _numbers(map(self._parties.__getitem__, zip(*party, strict=True)))
         self.pods = PodRuns(
@@ -146,18 +148,22 @@ class Divided(NamedTuple):
 class Division:
     """Of one cluster's `lines`, which come with their ids. It keeps the open day, and the runs it read last."""
 
-    def __init__(self, cluster: Cluster, basis: str, lines: Mapping[LineKey, int], details: Collection[str]) -> None:
+    def __init__(
+        self, cluster: Cluster, basis: str, lines: Mapping[LineKey, int], details: Collection[str], merged: bool = False
+    ) -> None:
+        """With `merged`, a line's piece may hold the costs of others that differ only in workload and labels."""
         self.cluster, self._basis, self._lines, self._details = cluster, basis, lines, set(details)
         self._is_wanted = np.zeros(max(lines.values(), default=0) + 2, bool)
         self._is_wanted[list(lines.values())] = True
-        self._sheets = DetailSheets(cluster, basis, details)
+        self._sheets = DetailSheets(cluster, basis, details, merged)
         self._runs: Runs | None = None
         self._open_day: dict[tuple[int, int], list[Divided]] = {}
 
     def _read(self, start_s: int, end_s: int) -> Runs:
         if not (self._runs and self._runs.start_s <= start_s and end_s <= self._runs.end_s):
             workload_ids = {line.workload_id for line in self._lines if line.workload_id}
-            self._runs = Runs(self.cluster, start_s, end_s + HOUR, workload_ids if len(workload_ids) < 1000 else None)
+            few = workload_ids if len(workload_ids) < 1000 else None
+            self._runs = Runs(self.cluster, start_s, end_s + HOUR, few, self._details)
         return self._runs
 
     def _among_runs(self, cells: Pieces, batch: Sequence[Span]) -> Divided:

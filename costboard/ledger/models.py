@@ -58,12 +58,29 @@ class Cost(models.Model):
     basis = models.SmallIntegerField()  # one or more of `Basis`
     totals = models.BinaryField()  # first, so that SQLite can read it without the details
     details = models.BinaryField()
-    locations = models.BinaryField(default=b"")  # not of the open day. `detail_roll_ups` adds those of weeks and months
-    nodes = models.BinaryField(null=True)  # like the next, from `detail_roll_ups`, and only while the runs are kept
-    containers = models.BinaryField(null=True)
+    locations = models.BinaryField(default=b"")  # only of the run rate, hours, and days that are over
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["span_s", "start_s", "cluster", "basis"], name="one_sheet")]
+
+
+class DetailSheet(models.Model):
+    """A `Cost` of a day, a week or a month, by location, node or container. See `detail_roll_ups`."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
+    span_s = models.IntegerField()
+    start_s = models.BigIntegerField()
+    detail = models.TextField()
+    merged = models.BooleanField()  # one line stands for all that differ only in workload and labels
+    basis = models.SmallIntegerField()
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["cluster", "span_s", "start_s", "detail", "merged", "basis"], name="one_detail_sheet"
+            )
+        ]
 
 
 class Split(models.Model):

@@ -20,9 +20,10 @@ from costboard.advice.tables import ReplayedDay
 from costboard.audit.models import Entry
 from costboard.base.clock import DAY, HOUR, floor, now_s, to_datetime
 from costboard.base.errors import UserError
-from costboard.ledger import detail_roll_ups, late_prices, removal
+from costboard.ledger import late_prices, removal
 from costboard.ledger.build import assumptions_of
-from costboard.ledger.models import Cost, LedgerCursor, Period, Split
+from costboard.ledger.detail_sheets import LOCATION
+from costboard.ledger.models import Cost, DetailSheet, LedgerCursor, Period, Split
 
 LEAST_DAYS = 35  # a comparison replays the last 30 days hour by hour
 
@@ -103,7 +104,7 @@ def _cut_off(cluster_id: int, kept: RetentionPolicy, dry_run: bool) -> tuple[Clu
 def _tidy(cluster: Cluster, hours_s: int, runs_s: int) -> None:
     """What no answer can need again."""
     removal.delete_unused_lines(cluster.id)
-    detail_roll_ups.forget(cluster, runs_s)
+    DetailSheet.objects.filter(cluster=cluster, start_s__lt=runs_s).exclude(detail=LOCATION).delete()
     ReplayedDay.objects.filter(cluster=cluster, start_s__lt=hours_s).delete()
     RecentValues.objects.filter(cluster=cluster, seen_s__lt=cluster.history.latest_s - REMEMBERED_S).delete()
 

@@ -7,7 +7,7 @@ from itertools import compress, repeat
 from operator import attrgetter
 
 import numpy as np
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from msgspec import Struct
 
 from costboard.base.clock import HOURS_PER_MONTH
@@ -27,7 +27,6 @@ from costboard.ledger.calc.columns import (
 )
 from costboard.ledger.calc.sheets import Numbers, Sheet, union
 from costboard.ledger.calc.spans import RUN_RATE
-from costboard.ledger.models import Cost
 from costboard.ledger.payers import has_bill
 from costboard.reports.bill import services
 from costboard.reports.bill.month import frozen_warnings
@@ -41,11 +40,12 @@ from costboard.reports.sharing import (
     OVERHEAD_POOL,
     SHARED_POOL,
     SharedCost,
+    Spread,
     idle_components,
     parts_of_pools,
-    shares,
     unpriced_shares,
 )
+from costboard.reports.trend import Groundwork
 from costboard.reports.warnings import (
     NO_BILL,
     OF_ESTIMATES,
@@ -128,9 +128,8 @@ class Report:
     incomplete: bool = False  # as for its rows
 
     @property
-    def details(self) -> Details | None:
-        """What has been read of them, for a trend to use again."""
-        return self.reading.details.get(self.query.by)
+    def groundwork(self) -> Groundwork | None:
+        return self.reading.groundwork.get(self.query.by)
 
     def that_apply(self, warnings: list[CostWarning]) -> list[CostWarning]:
         """The ledger warns of its estimates, some of which the bill has replaced."""
@@ -211,7 +210,8 @@ def _sums(grouping: Grouping, placed: Iterable[tuple[Sheet, Numbers]]) -> Number
         if (more := places.max(initial=-1) + 1 - sums.shape[1]) > 0:
             sums = np.pad(sums, ((0, 0), (0, more)))
         for of_groups, column in zip(sums, _columns(grouping, sheet), strict=True):
-            np.add.at(of_groups, places, column)
+            if column.any():
+                np.add.at(of_groups, places, column)
     return sums
 
 
@@ -239,12 +239,12 @@ def _in_order(rows: list[ReportRow]) -> list[ReportRow]:
     return sorted(sorted(rows, key=name), key=attrgetter("spent.total", "hourly.total"), reverse=True)
 
 
-def _spread(amounts_of: Callable[[Group], Amounts], grouping: Grouping, whole: Sheet, by_day: QuerySet[Cost]) -> None:
+def _spread(amounts_of: Callable[[Group], Amounts], grouping: Grouping, whole: Sheet, spread: Spread) -> None:
     query = grouping.query
     estimated_parts = parts_of_pools(grouping, whole, ESTIMATED)
     billed_parts = parts_of_pools(grouping, whole, FROM_BILL)
     idle_parts = idle_components(grouping, whole) if query.idle == BY_CLUSTER else {}
-    for share in shares(grouping, costs.each_total(by_day, query.basis)):
+    for share in spread.shares():
         amounts = amounts_of(share.group)
         amounts.total += share.amount
         amounts.estimated += round(share.amount * estimated_parts.get((share.cluster_id, share.pool), 0))
@@ -274,13 +274,12 @@ class LedgerReading:
         self._spent = costs.summed(query.sheets(window.rows("month")), query.basis)
         self._hourly = costs.summed(self._now, query.basis)
         self.line_ids = union([self._spent.line_ids, self._hourly.line_ids])
-        self.details: dict[tuple[str, ...], Details] = {}  # by grouping
+        self.groundwork: dict[tuple[str, ...], Groundwork] = {}  # by grouping
 
     def rows(self, by: tuple[str, ...]) -> list[ReportRow]:
         query = replace(self.query, by=by)
         grouping, fields = Grouping(query, self.line_ids, details=True), query.fields
-        if query.details:
-            details = self.details[by] = Details(grouping)
+        if details := Details(grouping) if query.details else None:
             each = [details.placed(stored) for stored in (query.sheets(query.window.rows("month")), self._now)]
             sums = [_sums(grouping, ((one.sheet, one.places) for one in placed)) for placed in each]
             groups = details.groups()
@@ -297,9 +296,13 @@ class LedgerReading:
                 found.append(by_group[group])
             return by_group[group]
 
+        spread = None
         if query.spreads:
-            _spread(lambda group: row_of(group).spent, grouping, self._spent, query.sheets(query.window.rows()))
-            _spread(lambda group: row_of(group).hourly, grouping, self._hourly, self._now)
+            each_day = query.sheets(query.window.rows()), self._now
+            spread, of_run_rate = (Spread(grouping, costs.each_total(stored, query.basis)) for stored in each_day)
+            _spread(lambda group: row_of(group).spent, grouping, self._spent, spread)
+            _spread(lambda group: row_of(group).hourly, grouping, self._hourly, of_run_rate)
+        self.groundwork[by] = Groundwork(grouping, details, spread)
         if query.has_services:
             for group, [nano] in services.spent(query, list(query.window.span)).items():
                 _add_service(row_of(group).spent, int(nano), from_bill=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from django.db.models import QuerySet
+from django.db.models.functions import Length
 
 from clusters.models import Cluster, PodRun
 from costboard.base import bulk
@@ -120,13 +121,15 @@ class Details:
             line = grouping.lines.described[position]
             by_cluster[line.cluster_id].append(line)
         details = {field if field in OF_RUNS else detail_sheets.LOCATION for field in query.details}
-        self._divisions = []
+        self._divisions, merges = [], of_lines is True and grouping.merges_workloads
         for cluster in Cluster.objects.filter(id__in=by_cluster).defer("cursors"):
             lines = _narrowed(query, cluster, by_cluster[cluster.id])
             if "pod" in query.fields:
                 _check_size(query, cluster, lines)
             ids = {LineKey._make(_KEY_OF(line)): line.id for line in lines}
-            self._divisions.append(Division(cluster, query.basis, ids, details))
+            self._divisions.append(
+                Division(cluster, query.basis, ids, details, merges and lines is by_cluster[cluster.id])
+            )
 
     def _numbered(self, field: str, found: Divided, cluster: Cluster) -> Numbers:
         """A piece's key is a place in a list of values, or one of the two places from its end.
@@ -212,7 +215,9 @@ def not_kept(query: Query, fields: list[str]) -> list[CostWarning]:
             found.append((asked, since(from_s)))
     if asked := [field for field in fields if field in LOCATION[1:]]:
         days = Cost.objects.filter(cluster__in=query.clusters(), span_s=DAY, start_s__range=(start_s, end_s - 1))
-        if last_s := days.filter(locations=b"").order_by("-start_s").values_list("start_s", flat=True).first():
+        if last_s := max(
+            days.alias(size=Length("locations")).filter(size=0).values_list("start_s", flat=True), default=0
+        ):
             found.append((asked, f"after {day_text(last_s)}"))
         elif from_s := _begun_by_the_bill(query):
             found.append((asked, since(from_s)))

@@ -96,6 +96,13 @@ class Grouping:
             return self.lines.coded("cluster_id").renamed(lambda i: self._clusters.get(i, {}).get("account"))
         return self.lines.coded(field, self.query.rules) if field in ("team", "shared") else self.lines.coded(field)
 
+    @property
+    def merges_workloads(self) -> bool:
+        """Whether the lines that differ only in workload and labels all go to one group, or all to none."""
+        alike = [self.coded(field) for field in ("cluster_id", "type", "part", "node_group", "capacity_type")]
+        firsts, kinds = combinations(alike, asked := np.flatnonzero(self.asked))
+        return bool((self.index[asked] == self.index[asked[firsts]][kinds]).all())
+
     @cached_property
     def _clusters(self) -> dict[int, dict[str, str | None]]:
         """What holds for the whole of each, if the query needs it."""

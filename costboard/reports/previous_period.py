@@ -99,7 +99,9 @@ def compare(report: Report) -> PeriodComparison | None:
     if not_kept(replace(query, window=both), query.details):
         return None
     in_report = Counter({row.group: row.spent.total for row in report.rows})
-    now_costs = +in_report if later.span == query.window.span else totals(replace(query, window=later), report.details)
+    now_costs = (
+        +in_report if later.span == query.window.span else totals(replace(query, window=later), report.groundwork)
+    )
     costs_before = totals(replace(query, window=earlier))
     groups = now_costs.keys() | costs_before.keys()
     return PeriodComparison(*windows, {g: CostChange(now_costs[g], costs_before[g]) for g in groups})

@@ -1,7 +1,7 @@
 """Spreading shared namespaces, overhead and idle over the teams: per cluster and day, before filters and limits."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ Read = Iterable[tuple[int, int, SheetTotals]]  # each sheet's cluster, start and
 
 
 SHARED_POOL, OVERHEAD_POOL, IDLE_POOL = POOLS = range(3)  # as in `Grouping.pools`
+_NEVER_S = 2**40
 
 
 class SharedCost(NamedTuple):
@@ -44,42 +45,47 @@ def _weights_by_pool(query: Query, on_nodes: list[int], elsewhere: list[int]) ->
     return [[*_weights(query.shared, spent), 0], [*_weights(query.overhead, spent), 0], [*on_nodes, not any(on_nodes)]]
 
 
-def shares(
-    grouping: Grouping, read: Read, steps: int = 1, step_of: Callable[[int], int] = lambda start_s: 0
-) -> Iterator[SharedCost]:
-    query, teams = grouping.query, grouping.coded("team")
-    by_name = sorted(range(len(teams.values)), key=lambda code: str(teams.values[code] or ""))
-    owned = grouping.coded("type").where(lambda kind: kind == RowType.ALLOCATED) & ~grouping.pools[SHARED_POOL]
-    on_node = grouping.coded("capacity_type").where(lambda kind: kind not in (None, FARGATE))
-    # A line counts towards its team's cost on nodes, its team's other cost, a pool, or nothing.
-    count, places = len(by_name), np.argsort(by_name)[teams.codes]
-    first_pool, nothing = 2 * count, 2 * count + len(POOLS)
-    targets = [places, count + places, *(np.full_like(places, first_pool + pool) for pool in POOLS)]
-    bins = np.select([owned & on_node, owned, *grouping.pools], targets, nothing)
-    days = defaultdict(list)
-    for cluster_id, start_s, totals in read:
-        if cluster_id in grouping.lines.cluster_names:
-            sums = np.zeros(nothing + 1, np.int64)
-            np.add.at(sums, bins[grouping.lines.positions(totals.line_ids)], query.line_totals(totals))
-            days[cluster_id, floor(start_s, DAY)].append((start_s, sums))
-    given: dict[tuple[int, int], Numbers] = defaultdict(lambda: np.zeros((steps, count + 1), np.int64))
-    for (cluster_id, _), parts in days.items():
-        parts.sort(key=lambda part: part[0])
-        whole = np.add.reduce([sums for _, sums in parts]).tolist()
-        for pool, weights in enumerate(_weights_by_pool(query, whole[:count], whole[count:first_pool])):
-            if whole[first_pool + pool]:
-                amounts = apportion(whole[first_pool + pool], weights)
-                by_part = [int(sums[first_pool + pool]) for _, sums in parts]
-                pieces = (
-                    zip(*(apportion(amount, by_part) for amount in amounts), strict=True) if parts[1:] else [amounts]
-                )
-                for (start_s, _), piece in zip(parts, pieces, strict=True):
-                    given[cluster_id, pool][step_of(start_s)] += piece
-    bearers = [*((teams.values[code], RowType.ALLOCATED) for code in by_name), (None, RowType.IDLE)]
-    for (cluster_id, pool), by_step in given.items():
-        for bearer, borne in zip(bearers, by_step.T, strict=True):
-            if borne.any() and (group := grouping.of_share(cluster_id, *bearer)):
-                yield SharedCost(group, pool, borne, cluster_id)
+class Spread:
+    """What each team bears of each pool, for every sheet that was read."""
+
+    def __init__(self, grouping: Grouping, read: Read) -> None:
+        query, teams = grouping.query, grouping.coded("team")
+        by_name = sorted(range(len(teams.values)), key=lambda code: str(teams.values[code] or ""))
+        owned = grouping.coded("type").where(lambda kind: kind == RowType.ALLOCATED) & ~grouping.pools[SHARED_POOL]
+        on_node = grouping.coded("capacity_type").where(lambda kind: kind not in (None, FARGATE))
+        # A line counts towards its team's cost on nodes, its team's other cost, a pool, or nothing.
+        count, places = len(by_name), np.argsort(by_name)[teams.codes]
+        first_pool, nothing = 2 * count, 2 * count + len(POOLS)
+        targets = [places, count + places, *(np.full_like(places, first_pool + pool) for pool in POOLS)]
+        bins = np.select([owned & on_node, owned, *grouping.pools], targets, nothing)
+        days = defaultdict(list)
+        for cluster_id, start_s, totals in read:
+            if cluster_id in grouping.lines.cluster_names:
+                sums = np.zeros(nothing + 1, np.int64)
+                np.add.at(sums, bins[grouping.lines.positions(totals.line_ids)], query.line_totals(totals))
+                days[cluster_id, floor(start_s, DAY)].append((start_s, sums))
+        self._grouping = grouping
+        self._bearers = [*((teams.values[code], RowType.ALLOCATED) for code in by_name), (None, RowType.IDLE)]
+        self._given: dict[tuple[int, int], list[tuple[int, Numbers]]] = defaultdict(list)  # by cluster and pool
+        for (cluster_id, _), parts in days.items():
+            parts.sort(key=lambda part: part[0])
+            whole = np.add.reduce([sums for _, sums in parts]).tolist()
+            for pool, weights in enumerate(_weights_by_pool(query, whole[:count], whole[count:first_pool])):
+                if whole[first_pool + pool]:
+                    amounts = apportion(whole[first_pool + pool], weights)
+                    by_part = [int(sums[first_pool + pool]) for _, sums in parts]
+                    pieces = np.array([apportion(a, by_part) for a in amounts]).T if parts[1:] else np.array([amounts])
+                    self._given[cluster_id, pool] += zip((start_s for start_s, _ in parts), pieces, strict=True)
+
+    def shares(self, edges_s: Sequence[int] = (0, _NEVER_S)) -> Iterator[SharedCost]:
+        """For each step between two edges."""
+        for (cluster_id, pool), given in self._given.items():
+            starts_s, pieces = zip(*given, strict=True)
+            by_step = np.zeros((len(edges_s) + 1, len(self._bearers)), np.int64)
+            np.add.at(by_step, np.searchsorted(edges_s, starts_s, "right"), pieces)
+            for bearer, borne in zip(self._bearers, by_step[1:-1].T, strict=True):
+                if borne.any() and (group := self._grouping.of_share(cluster_id, *bearer)):
+                    yield SharedCost(group, pool, borne, cluster_id)
 
 
 def idle_components(grouping: Grouping, sheet: Sheet) -> dict[int, list[int]]:
@@ -102,7 +108,7 @@ def unpriced_shares(grouping: Grouping, sheet: Sheet) -> Iterator[SharedCost]:
     codes = clusters.codes[positions]
     for code in set(codes[pooled & (unpriced_s > 0)].tolist()):
         own = SheetTotals(*(numbers[codes == code] for numbers in (sheet.line_ids, *amounts)))
-        yield from shares(grouping, [(clusters.values[code], 0, own)])
+        yield from Spread(grouping, [(clusters.values[code], 0, own)]).shares()
 
 
 def parts_of_pools(grouping: Grouping, sheet: Sheet, columns: tuple[str, str]) -> dict[tuple[int, int], Fraction]:

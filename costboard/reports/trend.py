@@ -19,7 +19,7 @@ from costboard.reports.bill import services
 from costboard.reports.details import Details, lines_behind
 from costboard.reports.grouping import Group, Grouping, Mask
 from costboard.reports.query import BY_NODE, Query
-from costboard.reports.sharing import Read, shares
+from costboard.reports.sharing import Read, Spread
 
 # A group's own part of each component, without anything that is spread over whole teams.
 OWN_COMPONENTS = {name: (name, moved) for name, moved in zip(COMPONENTS, MOVED, strict=True)}
@@ -31,6 +31,14 @@ class Trend(NamedTuple):
 
     def by_start(self, group: Group) -> dict[int, int]:
         return dict(zip(self.starts_s, self.amounts[group].tolist(), strict=True)) if group in self.amounts else {}
+
+
+class Groundwork(NamedTuple):
+    """What a report has worked out that its trend needs too, and the trend of a window that only ends earlier."""
+
+    grouping: Grouping
+    details: Details | None = None
+    spread: Spread | None = None
 
 
 @cache
@@ -76,17 +84,16 @@ def trend(
     step: str,
     apart: Collection[Group] | None = None,
     part: Sequence[str] = (),
-    details: Details | None = None,
+    groundwork: Groundwork | None = None,
 ) -> Trend:
     """With `apart`, all other groups are summed into `rest` of their type.
 
-    `part` is `ESTIMATED`, `FROM_BILL`, or one of `OWN_COMPONENTS`. `details` are those of the same query's report, or
-    of one whose window holds this one.
+    `part` is `ESTIMATED`, `FROM_BILL`, or one of `OWN_COMPONENTS`.
     """
     query.window.check_step(step)
     by_day = query.sheets(query.window.rows("hour" if step == "hour" else "day"))
     by_step = query.sheets(query.window.rows(step))
-    grouping = details.grouping if details else Grouping(query, lines.all_if_held(), details=True)
+    grouping, details, spread = groundwork or Groundwork(Grouping(query, lines.all_if_held(), details=True))
     divided = np.full(grouping.lines.size, bool(query.details))
     if "pod" in query.fields and apart is not None and not query.detail_filters:
         details = Details(grouping, divided := lines_behind(grouping, apart))
@@ -101,13 +108,16 @@ def trend(
     def read(stored: QuerySet[Cost], of_lines: Mask) -> Read:
         return _parts(stored, grouping, of_lines, part) if part else costs.each_total(stored, query.basis)
 
-    is_whole = part not in OWN_COMPONENTS.values()
-    pooled = np.logical_or.reduce(grouping.pools)
-    shared = shares(grouping, read(by_day, pooled), len(starts_s), step_of) if query.spreads and is_whole else ()
-    spread = [(series_of(share.group), share.amounts) for share in shared]
+    pooled, edges_s = np.logical_or.reduce(grouping.pools), [query.window.start_s, *starts_s[1:], query.window.end_s]
+    beside_lines: list[tuple[Group, Numbers]] = []
+    if query.spreads and part not in OWN_COMPONENTS.values():
+        cuts_a_day = query.window.end_s % DAY and query.window.end_s != grouping.query.window.end_s
+        if not spread or part or step == "hour" or cuts_a_day:
+            spread = Spread(grouping, read(by_day, pooled))
+        beside_lines += [(share.group, share.amounts) for share in spread.shares(edges_s)]
     if query.has_services and part in ((), FROM_BILL, OWN_COMPONENTS["fees"]):
-        edges_s = [query.window.start_s, *starts_s[1:], query.window.end_s]
-        spread += [(series_of(group), amounts) for group, amounts in services.spent(query, edges_s).items()]
+        beside_lines += services.spent(query, edges_s).items()
+    others = [(series_of(group), amounts) for group, amounts in beside_lines]
     sums = np.zeros((len(starts_s), 0), np.int64)
     if query.details:
         sums = _by_detail(details or Details(grouping), by_step, starts_s, min(STEPS[step], DAY), part, series_of)
@@ -118,14 +128,14 @@ def trend(
         for _, start_s, totals in read(by_step, ~pooled):
             of_series = by_line.take(grouping.lines.positions(totals.line_ids))
             np.add.at(sums[step_of(start_s)], of_series, query.line_totals(totals))
-    for index, amounts in spread:
+    for index, amounts in others:
         sums[:, index] += amounts
     costed = np.count_nonzero(sums, axis=0).tolist()
     return Trend(starts_s, {group: sums[:, index] for group, index in series.items() if costed[index]})
 
 
-def totals(query: Query, details: Details | None = None) -> Counter[Group]:
+def totals(query: Query, groundwork: Groundwork | None = None) -> Counter[Group]:
     """Each group's cost, and nothing else."""
-    by_month = trend(query, "month", details=details).amounts
+    by_month = trend(query, "month", groundwork=groundwork).amounts
     sums = np.sum(list(by_month.values()), axis=1).tolist() if by_month else []
     return Counter(dict(zip(by_month, sums, strict=True)))

@@ -43,7 +43,7 @@ class CostSeries:
 
     def chart(self, step: str, links: Sequence[str]) -> charts.Chart:
         query, series_of, series = self._report.query, self._series_of(), defaultdict[Group, Counter[int]](Counter)
-        over_time = trend(query, step, series_of, details=self._report.details)
+        over_time = trend(query, step, series_of, groundwork=self._report.groundwork)
         for group in over_time.amounts:
             others = rest(RowType.ALLOCATED) if folding.includes_idle(query) else group
             series[series_of.get(group, others)].update(over_time.by_start(group))

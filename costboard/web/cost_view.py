@@ -280,4 +280,6 @@ class CostView(CostControls):
 
     @property
     def shown_parts(self) -> list[int]:
-        return [sum(self._part(row, part) for row in self.rows) for part in self.parts]
+        shown = [one for row in self.rows for one in self._members.get(row.group, [row])] if self.search else None
+        rows, idle_shared = self.report.rows if shown is None else shown, self.query.shares_idle
+        return [sum([part_of(row, part, idle_shared) for row in rows]) for part in self.parts]

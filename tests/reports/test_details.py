@@ -15,7 +15,7 @@ from costboard.ledger import activity, detail_roll_ups
 from costboard.ledger.build import bring_all_up
 from costboard.ledger.calc.hour import price_hour
 from costboard.ledger.calc.meter import Meter
-from costboard.ledger.models import Cost, Split
+from costboard.ledger.models import Cost, DetailSheet, Split
 from costboard.ledger.payers import Payer
 from costboard.ledger.pod_costs import pod_costs
 from costboard.maintenance import retention
@@ -190,17 +190,19 @@ def test_days_that_are_rolled_up_need_no_runs_and_follow_new_prices_and_retentio
     days = {"end": 38 * DAY, "row_type": "allocated"}
     with transaction.atomic():
         Split.objects.filter(span_s=HOUR).delete()
-        Cost.objects.filter(span_s=DAY, start_s__lt=T0 + 30 * DAY).update(locations=b"", nodes=None, containers=None)
+        Cost.objects.filter(span_s=DAY, start_s__lt=T0 + 30 * DAY).update(locations=b"")
+        DetailSheet.objects.filter(span_s=DAY, start_s__lt=T0 + 30 * DAY).delete()
         assert by("node", **days) == {"node-1": 118.56, "node-2": 87.36}
         assert by("container", **days) == {"app": 205.92}
         assert by("zone", **days) == {"us-east-1a": 118.56, "us-east-1b": 87.36}
+        assert by("node", **days, name="web") == {"node-1": 118.56, "node-2": 87.36}
         transaction.set_rollback(True)
     set_price("m5.xlarge", "1.04", as_of_s=T0 + 37 * DAY)
     assert by("node", **days) == {"node-1": 121.68, "node-2": 90.48}
     detail_roll_ups.fill()
     retention.prune(retention.policy(35, 35))
     assert by("node", **days) == {NOT_KEPT: 15.6, "node-1": 106.08, "node-2": 90.48}
-    assert not Cost.objects.filter(start_s__lt=T0 + 5 * DAY).exclude(nodes=None).exists()
+    assert not DetailSheet.objects.filter(start_s__lt=T0 + 5 * DAY, detail="node").exists()
 
 
 def test_a_chart_by_pod_divides_only_the_workloads_that_it_names():

@@ -161,7 +161,7 @@ class Sheet(NamedTuple):
     def encode_named(self, names: Names) -> bytes:
         """The same, after a JSON array of names, which follows the number of its bytes.
 
-        In place of a location's id, a row has 0 for what is not kept, 1 for no name, or its name's place plus 2.
+        A row has 0 for what is not kept, 1 for no name, or else 2 more than its name's place or its location's id.
         """
         return compressed(b"".join((_stored([len(listed := json.encode(names))]), listed, self._rows())))
 

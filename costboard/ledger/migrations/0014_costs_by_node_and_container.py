@@ -17,7 +17,25 @@ class Migration(migrations.Migration):
     dependencies = [("ledger", "0013_splits")]
 
     operations = [
-        migrations.AddField(model_name="cost", name="nodes", field=models.BinaryField(null=True)),
-        migrations.AddField(model_name="cost", name="containers", field=models.BinaryField(null=True)),
+        migrations.CreateModel(
+            name="DetailSheet",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("span_s", models.IntegerField()),
+                ("start_s", models.BigIntegerField()),
+                ("detail", models.TextField()),
+                ("merged", models.BooleanField()),
+                ("basis", models.SmallIntegerField()),
+                ("data", models.BinaryField()),
+                ("cluster", models.ForeignKey("clusters.cluster", models.CASCADE, related_name="+", db_index=False)),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("cluster", "span_s", "start_s", "detail", "merged", "basis"), name="one_detail_sheet"
+                    )
+                ]
+            },
+        ),
         migrations.RunPython(with_zstandard, migrations.RunPython.noop),
     ]

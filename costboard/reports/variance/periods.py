@@ -20,7 +20,7 @@ from costboard.reports.grouping import Grouping
 from costboard.reports.lines import Described
 from costboard.reports.previous_period import like_windows
 from costboard.reports.query import SERVICES, Query, parse_query
-from costboard.reports.sharing import SHARED_POOL, Read, parts_of_pools, shares
+from costboard.reports.sharing import SHARED_POOL, Read, Spread, parts_of_pools
 from costboard.reports.variance.attribution import WorkloadOwner
 from costboard.reports.variance.causes import Cause, Covered, PeriodUsage, use_of
 from costboard.reports.window import Window, as_kept, parse_window
@@ -119,7 +119,7 @@ def _usage(grouping: Grouping, sheet: Sheet, by_day: Read) -> dict[CostSubject, 
             usage.add(line.capacity_type, use)
         else:
             usage.shared += cpu + memory + gpu + extras
-    for share in shares(grouping, by_day) if by_day else ():
+    for share in Spread(grouping, by_day).shares() if by_day else ():
         usage = found[CostSubject(SHARES[share.pool], str(share.group.values[0]))]
         usage.shared += share.amount
         usage.estimated += round(share.amount * estimated_parts.get((share.cluster_id, share.pool), 0))
