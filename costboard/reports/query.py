@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
@@ -46,7 +47,7 @@ class Query:
     def has_services(self) -> bool:
         return self.services == INCLUDED and self.basis == BILLED
 
-    @property
+    @cached_property
     def owned_only(self) -> bool:
         """Whether it asks about workloads alone. Idle and overhead have no team, but are not Unassigned."""
         narrowed = any(field not in ("cluster", *OF_NODES) for field in self.filters)
@@ -65,11 +66,11 @@ class Query:
         """Before anything is spread."""
         return totals.shared if self.idle == BY_NODE else totals.separate
 
-    @property
+    @cached_property
     def fields(self) -> tuple[str, ...]:
         return fields_of(self.by)
 
-    @property
+    @cached_property
     def details(self) -> list[str]:
         """The fields finer than the ledger's lines that it groups or filters by."""
         return [field for field in DETAILS if field in self.fields or field in self.filters]

@@ -39,10 +39,11 @@ def _weights(method: str, spent: list[int]) -> list[int]:
     return weights if any(weights) else [1, *[0] * (len(spent) - 1)]
 
 
-def _weights_by_pool(query: Query, on_nodes: list[int], elsewhere: list[int]) -> list[list[int]]:
+def _weights_in(pool: int, query: Query, on_nodes: Numbers, elsewhere: Numbers) -> list[int]:
     """One for each team, and a last one for idle that stays idle because no pod on a node has a cost."""
-    spent = [sum(both) for both in zip(on_nodes, elsewhere, strict=True)]
-    return [[*_weights(query.shared, spent), 0], [*_weights(query.overhead, spent), 0], [*on_nodes, not any(on_nodes)]]
+    if pool == IDLE_POOL:
+        return [*on_nodes.tolist(), not on_nodes.any()]
+    return [*_weights(query.shared if pool == SHARED_POOL else query.overhead, (on_nodes + elsewhere).tolist()), 0]
 
 
 class Spread:
@@ -69,13 +70,13 @@ class Spread:
         self._given: dict[tuple[int, int], list[tuple[int, Numbers]]] = defaultdict(list)  # by cluster and pool
         for (cluster_id, _), parts in days.items():
             parts.sort(key=lambda part: part[0])
-            whole = np.add.reduce([sums for _, sums in parts]).tolist()
-            for pool, weights in enumerate(_weights_by_pool(query, whole[:count], whole[count:first_pool])):
-                if whole[first_pool + pool]:
-                    amounts = apportion(whole[first_pool + pool], weights)
-                    by_part = [int(sums[first_pool + pool]) for _, sums in parts]
-                    pieces = np.array([apportion(a, by_part) for a in amounts]).T if parts[1:] else np.array([amounts])
-                    self._given[cluster_id, pool] += zip((start_s for start_s, _ in parts), pieces, strict=True)
+            whole = np.add.reduce([sums for _, sums in parts])
+            for pool in np.flatnonzero(whole[first_pool:nothing]).tolist():
+                weights = _weights_in(pool, query, whole[:count], whole[count:first_pool])
+                amounts = apportion(int(whole[first_pool + pool]), weights)
+                by_part = [int(sums[first_pool + pool]) for _, sums in parts]
+                pieces = np.array([apportion(a, by_part) for a in amounts]).T if parts[1:] else np.array([amounts])
+                self._given[cluster_id, pool] += zip((start_s for start_s, _ in parts), pieces, strict=True)
 
     def shares(self, edges_s: Sequence[int] = (0, _NEVER_S)) -> Iterator[SharedCost]:
         """For each step between two edges."""

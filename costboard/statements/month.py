@@ -154,6 +154,12 @@ class _Sums:
         return estimated_of(self.lines)
 
     @property
+    def printed_estimate(self) -> int | None:
+        """The total is rounded to add up with others, and its estimated part must not come out above it."""
+        estimated, total = self.estimated, self.total
+        return estimated and (total.printed if estimated == total.exact else min(estimated, total.printed))
+
+    @property
     def billed_fraction(self) -> float | None:
         return billed_fraction_of(self.lines)
 

@@ -5,6 +5,8 @@ is one row, as is each kind of their overhead.
 """
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 
 from msgspec.structs import astuple
 
@@ -21,25 +23,30 @@ def includes_idle(query: Query) -> bool:
     return not query.owned_only and set(query.fields) <= {"cluster", *OF_NODES}
 
 
+def _with_its_idle(group: Group) -> Group:
+    """What belongs to no node or zone keeps a row of its own."""
+    return Group(RowType.ALLOCATED, group.values) if all(group.values) else group
+
+
 def whole(query: Query, group: Group) -> Group:
-    """The row that a group is part of. What belongs to no node or zone keeps a row of its own."""
+    """The row that a group is part of."""
     if includes_idle(query):
-        return Group(RowType.ALLOCATED, group.values) if all(group.values) else group
+        return _with_its_idle(group)
     if group.type != RowType.ALLOCATED and query.by in (("workload",), ("pod",)) and "cluster" not in query.filters:
         return group._replace(values=(None,) * len(group.values))
     return group
 
 
-def _added(amounts: Sequence[Amounts]) -> Amounts:
-    components, *others = zip(*map(astuple, amounts), strict=True)
-    return Amounts([sum(each) for each in zip(*components, strict=True)], *map(sum, others))
+def _added(one: Amounts, other: Amounts) -> Amounts:
+    return Amounts(list(map(add, one.components, other.components)), *map(add, astuple(one)[1:], astuple(other)[1:]))
 
 
 def members(query: Query, rows: Sequence[ReportRow]) -> dict[Group, list[ReportRow]]:
     """The report's rows behind each of the table's, where those differ."""
-    folds = includes_idle(query)
-    found = grouped((row for row in rows if folds or row.type != RowType.ALLOCATED), lambda r: whole(query, r.group))
-    return {group: own for group, own in found.items() if folds or len(own) > 1}
+    if includes_idle(query):
+        return dict(grouped(rows, lambda row: _with_its_idle(row.group)))
+    found = grouped((row for row in rows if row.group.type != RowType.ALLOCATED), lambda row: whole(query, row.group))
+    return {group: own for group, own in found.items() if len(own) > 1}
 
 
 def folded(rows: list[ReportRow], by_whole: dict[Group, list[ReportRow]]) -> list[ReportRow]:
@@ -50,5 +57,6 @@ def folded(rows: list[ReportRow], by_whole: dict[Group, list[ReportRow]]) -> lis
     found = [row for row in rows if row.group not in taken]
     for group, own in by_whole.items():
         fields = dict(zip(own[0].fields, group.values, strict=True))
-        found.append(ReportRow(group, fields, _added([row.spent for row in own]), _added([row.hourly for row in own])))
+        spent, hourly = reduce(_added, [row.spent for row in own]), reduce(_added, [row.hourly for row in own])
+        found.append(ReportRow(group, fields, spent, hourly))
     return sorted(found, key=lambda row: (-row.spent.total, -row.hourly.total))

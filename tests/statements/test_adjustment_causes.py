@@ -28,7 +28,7 @@ def test_an_adjustment_says_what_changed_since_the_latest_closing(admin_client):
         "2026-09": "After closing, later snapshots changed what is known to have run and team rules changed.",
         "2026-10": "After closing, team rules changed.",
     }
-    assert "After closing, prices changed." in admin_client.get("/statement/?month=2026-10&team=red").text
+    assert "Prices changed: $" in admin_client.get("/statement/?month=2026-10&team=red").text
 
 
 def parts(month, viewer=OPERATOR):
