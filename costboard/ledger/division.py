@@ -3,44 +3,33 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from django.db import connection
 from django.db.models import QuerySet
 from numpy.typing import NDArray
 
-from clusters.models import Cluster, NodeRun, PodRun
-from clusters.records import FARGATE
+from clusters.models import Cluster
 from clusters.usage import container_shares
-from costboard.base import memory
 from costboard.base.clock import DAY, HOUR
 from costboard.ledger import costs
 from costboard.ledger.calc import hour_split
-from costboard.ledger.calc.columns import COLUMNS, RESERVED, USABLE, LineKey, RowType
+from costboard.ledger.calc.columns import COLUMNS, LineKey
 from costboard.ledger.calc.pieces import (
     MOST_SPANS,
-    NONE,
     Hours,
-    LineIds,
-    NodeRuns,
     Pieces,
-    PodRuns,
     among_containers,
     divided,
 )
 from costboard.ledger.calc.sheets import LOCATIONS, Names, Numbers
 from costboard.ledger.calc.spans import OPEN_DAY, RUN_RATE
-from costboard.ledger.detail_sheets import CONTAINER, LOCATION, POD, UNLOCATED, DetailSheets, Span
+from costboard.ledger.detail_sheets import CONTAINER, LOCATION, UNLOCATED, DetailSheets, Span
 from costboard.ledger.models import Cost, Split
+from costboard.ledger.run_arrays import RunArrays, numbers
 
 NOT_KEPT = -2  # in place of a location, a node, a pod or a container
 _ROWS_AT_ONCE = 50_000
-_OPEN_S = 2**40
-_OF_NODES = ("id", "name", "start_s", "end_s", "node_group", "capacity_type")
-_OF_PODS = ("id", "node_name", "start_s", "end_s", "cpu_millicores", "memory_bytes", "workload", "label_set")
-_FOR_DETAIL = {POD: "name", CONTAINER: "traits"}
 
 
 def _batches(spans: Iterator[Span]) -> Iterator[list[Span]]:
@@ -75,70 +64,6 @@ def _cells(batch: Sequence[Span], is_wanted: NDArray[np.bool], wanted_columns: C
     return cells if chosen.all() else cells.only(np.flatnonzero(chosen))
 
 
-def _columns(rows: QuerySet[Any], *names: str) -> list[Sequence[Any]]:
-    """Past Django, whose conversions would take as long again."""
-    with connection.cursor() as cursor:
-        cursor.execute(*rows.values_list(*names).query.sql_with_params())
-        memory.expect(len(found := cursor.fetchall()))
-    found.sort(key=itemgetter(0))
-    return [list(map(itemgetter(place), found)) for place in range(len(names))]
-
-
-def _numbers(values: Any) -> Numbers:
-    return np.fromiter(values, np.int64)
-
-
-def _ends(ends_s: Sequence[int | None]) -> Numbers:
-    return _numbers([_OPEN_S if end_s is None else end_s for end_s in ends_s])
-
-
-class Runs:
-    """The nodes of a stretch of time, and the pods of some workloads or of all."""
-
-    def __init__(
-        self, cluster: Cluster, start_s: int, end_s: int, workload_ids: Collection[int] | None, details: Collection[str]
-    ) -> None:
-        self.start_s, self.end_s = start_s, end_s
-        self._groups: dict[tuple[str, str], int] = defaultdict(count().__next__)
-        self._parties: dict[tuple[int, int], int] = defaultdict(count().__next__)
-        nodes = NodeRun.objects.filter(cluster=cluster).touching(start_s, end_s).exclude(manager=FARGATE)
-        ids, self.node_names, starts_s, ends_s, *group = _columns(nodes, *_OF_NODES)
-        numbered = {name: number for number, name in enumerate(self.node_names)}
-        groups = _numbers(map(self._groups.__getitem__, zip(*group, strict=True)))
-        self.nodes = NodeRuns(
-            _numbers(ids), _numbers(map(numbered.get, self.node_names)), _numbers(starts_s), _ends(ends_s), groups
-        )
-
-        own = PodRun.objects.filter(
-            **{"cluster": cluster} if workload_ids is None else {"workload__in": [0, *workload_ids]}
-        )
-        more = [field for detail, field in _FOR_DETAIL.items() if detail in details]
-        ids, on, starts_s, ends_s, cpu, memory, *others = _columns(own.touching(start_s, end_s), *_OF_PODS, *more)
-        party, of_details = others[:2], dict(zip(more, others[2:], strict=True))
-        self.pod_names, self.traits_ids = of_details.get("name", ()), _numbers(of_details.get("traits", ()))
-        self.workload_ids = _numbers(party[0])
-        on_node = _numbers([numbered.get(name, NONE) for name in on])
-        parties = _numbers(map(self._parties.__getitem__, zip(*party, strict=True)))
-        self.pods = PodRuns(
-            _numbers(ids), on_node, _numbers(starts_s), _ends(ends_s), _numbers(cpu), _numbers(memory), parties
-        )
-
-    def line_ids(self, lines: Mapping[LineKey, int]) -> LineIds:
-        reserved, usable = (
-            _numbers(lines.get(LineKey(RowType.IDLE, part, None, None, *group), NONE) for group in self._groups)
-            for part in (RESERVED, USABLE)
-        )
-        found = LineIds((_numbers(()), _numbers(())), reserved, usable)
-        known = [
-            (self._parties[party], self._groups[group], line_id)
-            for line, line_id in lines.items()
-            if (party := (line.workload_id or 0, line.label_set_id or 0)) in self._parties
-            if not line.part and (group := (line.node_group, line.capacity_type)) in self._groups
-        ]
-        parties, groups, ids = np.array(sorted(known), np.int64).reshape(-1, 3).T
-        return found._replace(allocated=(found.key(parties, groups), ids))
-
-
 class Divided(NamedTuple):
     pieces: Pieces
     starts_s: Numbers  # of the spans
@@ -156,14 +81,12 @@ class Division:
         self._is_wanted = np.zeros(max(lines.values(), default=0) + 2, bool)
         self._is_wanted[list(lines.values())] = True
         self._sheets = DetailSheets(cluster, basis, details, merged)
-        self._runs: Runs | None = None
+        self._runs: RunArrays | None = None
         self._open_day: dict[tuple[int, int], list[Divided]] = {}
 
-    def _read(self, start_s: int, end_s: int) -> Runs:
+    def _read(self, start_s: int, end_s: int) -> RunArrays:
         if not (self._runs and self._runs.start_s <= start_s and end_s <= self._runs.end_s):
-            workload_ids = {line.workload_id for line in self._lines if line.workload_id}
-            few = workload_ids if len(workload_ids) < 1000 else None
-            self._runs = Runs(self.cluster, start_s, end_s + HOUR, few, self._details)
+            self._runs = RunArrays(self.cluster, start_s, end_s + HOUR, self._lines, self._details)
         return self._runs
 
     def _among_runs(self, cells: Pieces, batch: Sequence[Span]) -> Divided:
@@ -182,13 +105,10 @@ class Division:
         ):
             unknown = dict.fromkeys(("node", "pod", "container"), np.full_like(cells.keys["span"], NOT_KEPT))
             return Divided(cells._replace(keys={**cells.keys, **unknown}), starts_s, defaultdict(tuple))
-        from_s = _numbers(at_s for at_s, _ in splits)
+        from_s = numbers(at_s for at_s, _ in splits)
         spans_s, ends_s = (from_s, from_s + HOUR) if is_run_rate else (starts_s, ends_s)
         runs = self._read(int(from_s[0]), int(from_s[0] + 1 if is_run_rate else ends_s[-1]))
-        nodes, pods, lines = runs.nodes, runs.pods, runs.line_ids(self._lines)
-        if is_run_rate:
-            nodes = nodes._replace(end_s=_held(nodes, from_s[0]))
-            pods = pods._replace(end_s=_held(pods, from_s[0]))
+        (nodes, pods), lines = runs.held_at(from_s[0]) if is_run_rate else (runs.nodes, runs.pods), runs.lines
         hours = Hours(hour_split.joined(data for _, data in splits), from_s, spans_s, ends_s, nodes)
         weights = [requested := hours.requested(pods, lines), hours.beyond(pods, requested), hours.elsewhere(pods)]
         pieces = divided(cells, [*weights, hours.idle(lines.reserved, False), hours.idle(lines.usable, True)])
@@ -199,7 +119,7 @@ class Division:
         keys = {name: np.where(is_kept, pieces.keys[name], NOT_KEPT) for name in names}
         return Divided(pieces._replace(keys={**pieces.keys, **keys}), starts_s, names)
 
-    def _among_containers(self, pieces: Pieces, runs: Runs, days_s: Numbers) -> tuple[Pieces, list[str | None]]:
+    def _among_containers(self, pieces: Pieces, runs: RunArrays, days_s: Numbers) -> tuple[Pieces, list[str | None]]:
         """Pods are alike that have the same containers and, for what they used beyond requests, workload and day."""
         has_gpus = pieces.columns.get("gpu", np.zeros_like(pieces.keys["pod"])) != 0
         pod, beyond = pieces.keys["pod"], pieces.keys["beyond"]
@@ -207,7 +127,7 @@ class Division:
         numbered: dict[tuple[int, ...], int] = defaultdict(count().__next__)
         used_on_s = np.where(beyond, days_s[pieces.keys["span"]], 0)
         of_pieces = traits_ids, used_on_s, np.where(beyond, workload_ids, 0), has_gpus
-        kinds = _numbers(map(numbered.__getitem__, zip(*(one.tolist() for one in of_pieces), strict=True)))
+        kinds = numbers(map(numbered.__getitem__, zip(*(one.tolist() for one in of_pieces), strict=True)))
         traits = container_shares.by_traits({traits_id for traits_id, *_ in numbered})
         used = [(day_s, workload_id) for i, day_s, workload_id, _ in numbered if day_s and len(traits[i].running) > 1]
         use = container_shares.daily_use(self.cluster, {day_s for day_s, _ in used}, {i for _, i in used})
@@ -215,12 +135,12 @@ class Division:
             traits[i].of(use.get((day_s, workload_id), {}), bool(gpus)) if day_s else traits[i].asked(bool(gpus))
             for i, day_s, workload_id, gpus in numbered
         ]
-        counts, shares = _numbers(map(len, each)), np.array([part for one in each for part in one.values()], float)
+        counts, shares = numbers(map(len, each)), np.array([part for one in each for part in one.values()], float)
         pieces, rows = among_containers(pieces, (counts.cumsum() - counts)[kinds], counts[kinds], shares)
         return pieces._replace(keys={**pieces.keys, "container": rows}), [name for one in each for name in one]
 
     def _divided(self, cells: Pieces, batch: Sequence[Span]) -> Divided:
-        starts_s, location = _numbers(span.start_s for span in batch), cells.keys[LOCATION]
+        starts_s, location = numbers(span.start_s for span in batch), cells.keys[LOCATION]
         if (names := batch[0].names) is not None:
             [detail] = self._details
             return Divided(cells._replace(keys={**cells.keys, detail: location + NOT_KEPT}), starts_s, {detail: names})
@@ -247,8 +167,3 @@ class Division:
             yield from self._open_day[listed[-1]]
         else:
             yield from self._each(listed, unit_s, columns)
-
-
-def _held(runs: NodeRuns | PodRuns, at_s: int) -> Numbers:
-    """The ends of runs, if those that are open at a moment stay so and no other begins."""
-    return np.where((runs.start_s <= at_s) & (runs.end_s > at_s), _OPEN_S, 0)

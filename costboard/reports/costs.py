@@ -93,10 +93,14 @@ class Amounts(Struct, gc=False):
 
 class ReportRow(Struct, gc=False):
     group: Group
-    fields: dict[str, str | None]
+    field_names: Sequence[str]  # of the group's values
     spent: Amounts
     hourly: Amounts  # at the latest snapshot
     incomplete: bool = False  # one-off runs may be missing from it
+
+    @property
+    def fields(self) -> dict[str, str | None]:
+        return dict(zip(self.field_names, self.group.values, strict=True))
 
     @property
     def type(self) -> str:
@@ -225,8 +229,7 @@ def _rows(fields: Sequence[str], groups: Sequence[Group], sums: Sequence[Numbers
         columns = [column[has_any].tolist() if column.any() else repeat(0, len(groups)) for column in table]
         return map(Amounts, zip(*columns[: len(COMPONENTS)], strict=True), *columns[len(COMPONENTS) :])
 
-    named = (dict(zip(fields, group.values, strict=True)) for group in groups)
-    return list(map(ReportRow, groups, named, *map(amounts, whole)))
+    return list(map(ReportRow, groups, repeat(fields), *map(amounts, whole)))
 
 
 def _in_order(rows: list[ReportRow]) -> list[ReportRow]:
@@ -236,7 +239,9 @@ def _in_order(rows: list[ReportRow]) -> list[ReportRow]:
         row_type, values, apart = row.group
         return "\0".join([row_type, apart, *[str(value or "") for value in values]])
 
-    return sorted(sorted(rows, key=name), key=attrgetter("spent.total", "hourly.total"), reverse=True)
+    rows = sorted(rows, key=name)
+    totals = [np.fromiter(map(attrgetter(field), rows), np.int64) for field in ("hourly.total", "spent.total")]
+    return list(map(rows.__getitem__, np.lexsort(np.negative(totals)).tolist()))
 
 
 def _spread(amounts_of: Callable[[Group], Amounts], grouping: Grouping, whole: Sheet, spread: Spread) -> None:
@@ -292,7 +297,7 @@ class LedgerReading:
 
         def row_of(group: Group) -> ReportRow:
             if group not in by_group:
-                by_group[group] = ReportRow(group, dict(zip(fields, group.values, strict=True)), Amounts(), Amounts())
+                by_group[group] = ReportRow(group, fields, Amounts(), Amounts())
                 found.append(by_group[group])
             return by_group[group]
 

@@ -56,7 +56,6 @@ def folded(rows: list[ReportRow], by_whole: dict[Group, list[ReportRow]]) -> lis
     taken = {row.group for own in by_whole.values() for row in own}
     found = [row for row in rows if row.group not in taken]
     for group, own in by_whole.items():
-        fields = dict(zip(own[0].fields, group.values, strict=True))
         spent, hourly = reduce(_added, [row.spent for row in own]), reduce(_added, [row.hourly for row in own])
-        found.append(ReportRow(group, fields, spent, hourly))
+        found.append(ReportRow(group, own[0].field_names, spent, hourly))
     return sorted(found, key=lambda row: (-row.spent.total, -row.hourly.total))

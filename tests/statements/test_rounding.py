@@ -59,5 +59,6 @@ def test_an_unclear_billed_amount_is_refused(text):
 
 
 def test_the_estimated_part_is_not_printed_above_its_total():
-    line = StatementLine("prod", "shop", "Deployment", "web", [Amount(166 * 10**6, 16 * CENT)], estimated=166 * 10**6)
+    columns = [Amount(166 * 10**6, 16 * CENT), Amount(), Amount(), Amount()]
+    line = StatementLine("prod", "shop", "Deployment", "web", columns, estimated=166 * 10**6)
     assert Statement(RED, "", [line], []).printed_estimate == 16 * CENT

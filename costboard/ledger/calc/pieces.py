@@ -63,16 +63,13 @@ class PodRuns(NamedTuple):
 class LineIds(NamedTuple):
     """What is not asked for is `NONE`."""
 
-    allocated: tuple[Numbers, Numbers]  # ascending keys of a party and a group, as `key` makes them, and their lines
+    allocated: tuple[Numbers, Numbers]  # ascending, each party times the number of groups plus a group; and their lines
     reserved: Numbers  # by group, like the next
     usable: Numbers
 
-    def key(self, party: Numbers, group: Numbers) -> Numbers:
-        return party * len(self.usable) + group
-
     def of_pods(self, party: Numbers, group: Numbers) -> Numbers:
         keys, lines = self.allocated
-        return np.append(lines, NONE)[place_in(keys, self.key(party, group))]
+        return np.append(lines, NONE)[place_in(keys, party * len(self.usable) + group)]
 
 
 def place_in(ascending: Numbers, wanted: Numbers | Floats) -> Numbers:

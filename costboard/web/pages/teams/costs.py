@@ -136,7 +136,7 @@ class _Team(_Stated):
         changes = self.comparison.by_group if self.comparison else {}
         found = []
         for group, change in nlargest(MOVERS, changes.items(), key=lambda pair: (abs(pair[1].amount), str(pair[0]))):
-            row = ReportRow(group, dict(zip(self.query.fields, group.values, strict=True)), Amounts(), Amounts())
+            row = ReportRow(group, self.query.fields, Amounts(), Amounts())
             found.append(TeamMover(row, group_names.name_of(row), change))
         return [one for one in found if one.change.amount]
 
