@@ -3,7 +3,9 @@
 import errno
 from typing import NamedTuple
 
+from django.apps import apps
 from django.conf import settings
+from django.core.management import call_command
 from django.db import Error, InterfaceError, OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
@@ -13,6 +15,20 @@ BEHIND = "The database is not up to date. Run `costboard migrate` first."
 def is_behind() -> bool:
     executor = MigrationExecutor(connection)
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def migrate() -> None:
+    """An empty database gets today's tables at once, since going through every migration would take seconds."""
+    if not connection.introspection.table_names():
+        executor = MigrationExecutor(connection)
+        executor.recorder.ensure_schema()
+        with connection.schema_editor() as editor:
+            for model in apps.get_models():
+                if not model._meta.proxy:
+                    editor.create_model(model)
+            for migration in sorted(executor.loader.graph.nodes):
+                executor.recorder.record_applied(*migration)
+    call_command("migrate", verbosity=0, skip_checks=True)
 
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

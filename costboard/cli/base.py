@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from django.conf import settings
-from django.core.management import BaseCommand, CommandError, call_command
+from django.core.management import BaseCommand, CommandError
 from django.db import connection
 from filelock import FileLock
 
@@ -25,7 +25,7 @@ def prepare_database() -> None:
     if connection.vendor == "sqlite":
         with FileLock(settings.DATA_DIR / "setup.lock"):
             if database.is_behind():
-                call_command("migrate", verbosity=0, skip_checks=True)
+                database.migrate()
     elif database.is_behind():
         raise UserError(database.BEHIND)
 

@@ -160,9 +160,9 @@ def _build_periods(
     with _my_turn(cursor):
         if shared_commitments.take_turns(agreements) not in (None, cursor.price_version):
             raise OvertakenError("Prices or commitments changed meanwhile.")
-        periods.save(cluster, span_s, built)
+        saved = periods.save(cluster, span_s, built)
         if span_s == HOUR:
-            periods.roll_up(cluster, day_s)
+            periods.roll_up(cluster, day_s, saved)
             if rivals := of_day.save():
                 rivalling = Period.objects.filter(cluster__in=rivals, cluster__runs_from_s__lte=day_s, span_s=HOUR)
                 rivalling.filter(start_s__range=(day_s, day_s + DAY - 1)).update(stale=True)

@@ -128,13 +128,20 @@ def roll_up_days(cluster: Cluster, at_s: int, spans_s: Iterable[int] = (WEEK, MO
     Job.objects.request(JobKind.DETAILS)
 
 
-def roll_up_hours(cluster: Cluster, day_s: int) -> None:
-    """Sum a day again. The open day stays apart, so that what a snapshot writes does not grow with the month."""
+def roll_up_hours(cluster: Cluster, day_s: int, hours: Mapping[int, Mapping[Basis, Sheet]] = {}) -> None:
+    """Sum a day again. The open day stays apart, so that what a snapshot writes does not grow with the month.
+
+    `hours` are the sheets of those that have just been stored.
+    """
     is_open = day_s == floor(cluster.history.latest_s, DAY)
     was_closed, _ = Cost.objects.filter(cluster=cluster, span_s=DAY if is_open else OPEN_DAY, start_s=day_s).delete()
     if was_closed and is_open:
         DetailSheet.objects.filter(cluster=cluster, span_s=DAY, start_s=day_s).delete()
-    _sum_again(cluster, OPEN_DAY if is_open else DAY, (day_s, day_s + DAY), HOUR)
+    if len(hours) == DAY // HOUR and not is_open:
+        parts = [part for by_bases in hours.values() for part in by_bases.items() if len(part[1].line_ids)]
+        save(cluster, DAY, [(day_s, {bases: sheets.add(each) for bases, each in _by_bases(parts).items()})])
+    else:
+        _sum_again(cluster, OPEN_DAY if is_open else DAY, (day_s, day_s + DAY), HOUR)
     if was_closed or not is_open:
         roll_up_days(cluster, day_s)
 

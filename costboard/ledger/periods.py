@@ -18,7 +18,7 @@ from costboard.ledger.calc.amortization import NO_SETTLEMENT, HourlyPurchases, R
 from costboard.ledger.calc.columns import WarningTally
 from costboard.ledger.calc.formats import read_bought, write_bought
 from costboard.ledger.calc.hour import Activity, PricedHour, price_hour
-from costboard.ledger.calc.meter import Meter, terms
+from costboard.ledger.calc.meter import EarlierCharges, Meter, terms
 from costboard.ledger.calc.rows import NodeSheets, Rows, rows_of
 from costboard.ledger.calc.sheets import Sheet
 from costboard.ledger.models import Basis, Period, Split
@@ -26,6 +26,7 @@ from pricing.commitments.agreements import Agreements
 
 _PERIOD_KEY = ("cluster_id", "span_s", "start_s")
 _PERIOD_VALUES = ("stale", "from_s", "to_s", "bought", "agreed_id", "portion_id", "warnings")
+_MOST_KEPT_ROWS = 5000
 
 PURCHASE_FIELDS = ("start_s", "from_s", "to_s", "bought")
 
@@ -45,6 +46,7 @@ class LastRows:
     """A steady cluster's hour is priced as the one before, or its nodes at least are, and then it has those rows."""
 
     def __init__(self) -> None:
+        self.charges: EarlierCharges = {}
         self._nodes: object = None
         self._rest: object = None
         self._on_nodes = NodeSheets(())
@@ -70,7 +72,7 @@ def build(
 ) -> Built:
     """`others` is what the clusters bought in the same period, as last built."""
     _, latest_s = cluster.history
-    meter = Meter(agreements.book, latest_s if as_run_rate else activity.hour_s)
+    meter = Meter(agreements.book, latest_s if as_run_rate else activity.hour_s, earlier=last.charges)
     priced = price_hour(activity, meter)
     span = (latest_s, latest_s + 1) if as_run_rate else (activity.start_s, activity.end_s)
     purchases = HourlyPurchases(*span, meter.bought())
@@ -148,19 +150,24 @@ def as_stored(cluster: Cluster, periods: Sequence[Built]) -> Iterator[list[tuple
         yield from repeat(stored, 1 + len(others))
 
 
-def save(cluster: Cluster, span_s: int, periods: Sequence[Built]) -> None:
+def save(cluster: Cluster, span_s: int, periods: Sequence[Built]) -> dict[int, Mapping[Basis, Sheet]]:
+    """Returns the sheets by their start, unless they are too large to keep."""
     splits: list[tuple[object, ...]] = []
+    kept: dict[int, Mapping[Basis, Sheet]] = {}
 
     def sheets() -> Iterator[tuple[int, dict[Basis, Sheet]]]:
         for period, stored in zip(periods, as_stored(cluster, periods), strict=True):
-            which = cluster.id, span_s, period.start_s
+            which, by_bases = (cluster.id, span_s, period.start_s), {bases: sheet for bases, sheet, _ in stored}
             splits.extend((*which, int(bases), period.purchases.from_s, split) for bases, _, split in stored)
-            yield period.start_s, {bases: sheet for bases, sheet, _ in stored}
+            if all(len(rows.amounts.line_ids) < _MOST_KEPT_ROWS for _, rows in period.rows):
+                kept[period.start_s] = by_bases
+            yield period.start_s, by_bases
 
     costs.save(cluster, span_s, sheets())
     bulk.delete(Split, _PERIOD_KEY, ((cluster.id, span_s, period.start_s) for period in periods))
     bulk.insert(Split, (*_PERIOD_KEY, "basis", "from_s", "data"), splits)
     save_periods(cluster, span_s, periods)
+    return kept
 
 
 def _hours(cluster: Cluster, day_s: int) -> QuerySet[Period]:
@@ -171,9 +178,9 @@ def roll_up_warnings(cluster: Cluster, day_s: int) -> None:
     save_periods(cluster, DAY, [Built(day_s, sum_warnings(_hours(cluster, day_s).values_list("warnings", flat=True)))])
 
 
-def roll_up(cluster: Cluster, day_s: int) -> None:
+def roll_up(cluster: Cluster, day_s: int, hours: Mapping[int, Mapping[Basis, Sheet]] = {}) -> None:
     roll_up_warnings(cluster, day_s)
-    costs.roll_up_hours(cluster, day_s)
+    costs.roll_up_hours(cluster, day_s, hours)
 
 
 def leave_frozen(cluster: Cluster, day_s: int) -> None:

@@ -84,6 +84,7 @@ class Agreements:
         self.learned_id = learned_id  # a digest of what the bill added to these, if it did
         self.book, self.commitments, self.discounts, self.sharing = book, commitments, discounts, sharing
         self._claims: dict[tuple[int, Item, int], tuple[Commitment, Claim | None]] = {}
+        self.claim_text = lru_cache(maxsize=4096)(lambda *asked: str(self.claim(*asked)))  # for digests
         self._tiers = lru_cache(maxsize=64)(self._in_order)
         self._settled = lru_cache(maxsize=24)(self._settle)  # the ledger checks each hour of a day as it stores it
 

@@ -86,11 +86,26 @@ def load_into_postgres(costboard, sqlite_path):
                     target.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
 
 
+def schema(costboard):
+    """Each table's columns, in any order, and its indexes and foreign keys."""
+    costboard("cluster", "list")
+    with closing(sqlite3.connect(costboard.data_dir / "costboard.sqlite3")) as database:
+        each = "FROM sqlite_master AS t, pragma_{}(t.name) AS p WHERE t.type = 'table'"
+        columns = "(SELECT group_concat(name) FROM pragma_index_info(p.name))"
+        queries = (
+            'SELECT t.name, p.name, p.type, p."notnull", p.dflt_value ' + each.format("table_info"),
+            f'SELECT t.name, {columns}, p."unique", p.partial ' + each.format("index_list"),
+            'SELECT t.name, p."from", p."table" ' + each.format("foreign_key_list"),
+            "SELECT app, name FROM django_migrations",
+        )
+        return [set(database.execute(query)) for query in queries]
+
+
 @pytest.mark.slow
 def test_a_data_folder_opens_in_place_and_is_built_again_to_the_same_figures(tmp_path):
     costboard = Costboard(tmp_path / "data")
     unpack("costboard.sqlite3", costboard.data_dir / "costboard.sqlite3")
-    costboard("cluster", "list")
+    assert schema(costboard) == schema(Costboard(tmp_path / "new"))  # which goes through no migration
     assert_same_answers(costboard)
     if os.environ.get("TEST_THOROUGH"):  # it takes half a minute
         assert_same_answers(costboard, "--rebuild")

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from costboard.base.clock import HOUR, MINUTE
@@ -80,12 +81,17 @@ def agreed_id(agreements: Agreements, cluster_id: int, purchases: HourlyPurchase
     running, discounts = agreements.running(purchases.from_s, purchases.to_s), agreements.discounts_at(purchases.from_s)
     if purchases.to_s <= purchases.from_s or not (running or discounts):
         return 0
-    rates = [[str(agreements.claim(c, item, rate)) for item, _, rate in purchases.priced] for c in running]
+    rates = [[agreements.claim_text(c, item, rate) for item, _, rate in purchases.priced] for c in running]
     terms = [(*commitment_parts(c._replace(measured_shares=())), str(c.share(purchases.from_s))) for c in running]
     if (account := agreements.sharing.accounts.get(cluster_id)) and any(c.account for c in running):
         served = [agreements.sharing.serves(c, cluster_id, purchases.from_s) for c in running]
         return content_id(terms, rates, discounts, account, served)
     return content_id(terms, rates, discounts)
+
+
+@lru_cache(maxsize=1024)
+def _hours(milli_seconds: int) -> Fraction:
+    return Fraction(milli_seconds, 1000 * HOUR)
 
 
 def pooled(
@@ -104,7 +110,7 @@ def pooled(
     for item, by_account in sorted(amounts.items()):
         whole = sum(by_account.values())
         parts = tuple((name, 1 if own == whole else Fraction(own, whole)) for name, own in sorted(by_account.items()))
-        found[item] = ItemUsage(Fraction(whole, 1000 * HOUR), rates[item], parts)
+        found[item] = ItemUsage(_hours(whole), rates[item], parts)
     return found
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from clusters.records import PodFacts
 from costboard.base.clock import MINUTE
 from costboard.base.money import apportion
 from costboard.base.warnings import WarningCode
-from costboard.ledger.calc.charges import AlikeCharges, BilledUnits, balancer_charge, volume_charge
+from costboard.ledger.calc.charges import BilledUnits, balancer_charge, volume_charge
 from costboard.ledger.calc.columns import BALANCER, VOLUME
 from costboard.ledger.calc.meter import Meter, prorate
 
@@ -192,15 +191,14 @@ def price_assets(
         if pod.facts.node_name in edge_nodes
     }
     users, priced = Users(pods, assets.selected, within), []
-    volumes = AlikeCharges(_PRICED_BY, partial(_charge, meter))
     for run, span in _spans(assets.volumes, within):
         volume: VolumeFacts = run.facts
         if volume.driver == EBS:
             held = time_shares(span, users.mounting(volume), volume.holders or [None])
-            priced.append(_asset_hour(run, VOLUME, span, volumes.charge(volume, _length_s(span)), held))
+            charge = meter.charge(_charge, volume, _PRICED_BY(volume), _length_s(span))
+            priced.append(_asset_hour(run, VOLUME, span, charge, held))
         elif volume.driver != ON_THE_NODE:
             meter.warn(WarningCode.OTHER_VOLUME, volume.driver, 0)
-    volumes.meter_the_rest()
     for run, span in _spans(assets.balancers, within):
         held = time_shares(span, users.behind(run.facts), run.facts.holders)
         locations = {at_edge[one.party] for one in held if one.party in at_edge}

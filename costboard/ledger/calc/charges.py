@@ -1,8 +1,7 @@
 """What an hour of one node, Fargate pod, volume or load balancer costs."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from clusters.asset_records import BalancerFacts, VolumeFacts
 from clusters.kube.accelerators import PARTS_PER_GPU
@@ -36,8 +35,6 @@ USUAL_ROOT_DISK_GIB = 20
 _LARGEST_ROOT_DISK_GIB = 2048
 _DISKS_IN_A_STORE = (2, 3, 4, 6, 8, 12, 16, 24)
 _SMALLEST_OF_SEVERAL_DISKS = 150 * 10**9
-Facts = TypeVar("Facts")
-Charge = TypeVar("Charge")
 
 
 class BilledUnits(NamedTuple):
@@ -74,28 +71,6 @@ class FargateCharge(NamedTuple):
     def hourly(self) -> tuple[int, int, int]:
         """For CPU, memory and storage."""
         return self.rates.hourly(self.size.cpu_millicores, self.size.memory_mib * MIB, self.storage_gib)
-
-
-class AlikeCharges(Generic[Facts, Charge]):
-    """Nodes, Fargate pods or volumes that have the same key are looked up once, and metered together."""
-
-    def __init__(self, key: Callable[[Facts], object], look_up: Callable[[Facts, int], Charge | None]) -> None:
-        self._key, self._look_up = key, look_up
-        self._charges: dict[object, tuple[Facts, Charge | None]] = {}
-        self._seconds: dict[object, int] = defaultdict(int)
-
-    def charge(self, facts: Facts, seconds: int) -> Charge | None:
-        _, charge = self._charges.get(key := self._key(facts), (None, None))
-        if charge:
-            self._seconds[key] += seconds
-        else:  # a warning names each node that has no price
-            self._charges[key] = facts, (charge := self._look_up(facts, seconds))
-        return charge
-
-    def meter_the_rest(self) -> None:
-        for key, seconds in self._seconds.items():
-            facts, _ = self._charges[key]
-            self._look_up(facts, seconds)
 
 
 def machine(node: NodeFacts, shape: InstanceShape | None) -> Machine:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from clusters.records import FARGATE, NodeFacts, PodFacts, Usage
 from costboard.base.clock import HOUR, HOURS_PER_MONTH
 from costboard.base.warnings import WarningCode
 from costboard.ledger.calc.assets import AssetHour, AssetRuns, UnknownVolume, price_assets
-from costboard.ledger.calc.charges import AlikeCharges, FargateCharge, NodeCharge, fargate_charge, node_charge
+from costboard.ledger.calc.charges import FargateCharge, NodeCharge, fargate_charge, node_charge
 from costboard.ledger.calc.columns import LineKey
 from costboard.ledger.calc.meter import Meter, prorate
 from costboard.ledger.calc.split import RESOURCES, Machine, ResourceAmounts, Shares
@@ -153,18 +153,12 @@ def with_accelerators(node: NodeFacts, gpus: int, allocation: PodAllocation) -> 
     return PodAllocation(allocation.pod, allocation.seconds, holds, is_beyond), held.known
 
 
-_NodeCharges = AlikeCharges[NodeFacts, NodeCharge]
-_FargateCharges = AlikeCharges[PodFacts, FargateCharge]
-
-
-def _price_node(
-    activity: Activity, meter: Meter, charges: _NodeCharges, node: Run[NodeFacts], allocations: list[PodAllocation]
-) -> NodeHour:
+def _price_node(activity: Activity, meter: Meter, node: Run[NodeFacts], allocations: list[PodAllocation]) -> NodeHour:
     start_s, end_s = activity.span(node)
     seconds, facts = end_s - start_s, node.facts
     if facts.manager == HYBRID and not facts.region:
         facts = facts._replace(region=activity.region)
-    if not (charge := charges.charge(facts, seconds)):
+    if not (charge := meter.charge(node_charge, facts, _WITHOUT_NAMES(facts), seconds)):
         return NodeHour(node, seconds, allocations, None, {})
     costs = charge.hourly
     if seconds != HOUR:
@@ -196,16 +190,19 @@ def _top_up_s(activity: Activity, pod: Run[PodFacts]) -> int:
     return max(0, MINIMUM_BILLED_S - (pod.end_s - pod.born_s)) if in_this_hour else 0
 
 
-def _price_fargate(
-    activity: Activity, meter: Meter, charges: _FargateCharges, pod: Run[PodFacts]
-) -> FargateHour | None:
+def _fargate_charge(meter: Meter, placed: tuple[PodFacts, str], seconds: int) -> FargateCharge | None:
+    return fargate_charge(meter, *placed, seconds)
+
+
+def _price_fargate(activity: Activity, meter: Meter, pod: Run[PodFacts]) -> FargateHour | None:
     start_s, end_s = activity.span(pod)
     seconds = max(0, end_s - start_s)
     if not (billed_s := seconds + _top_up_s(activity, pod)):
         return None
     if pod.finished_s is not None and pod.finished_s < end_s:
         meter.warn(WarningCode.FINISHED_ON_FARGATE, "", end_s - max(start_s, pod.finished_s))
-    if not (charge := charges.charge(pod.facts, billed_s)):
+    alike = _FARGATE_SIZING(pod.facts), activity.region
+    if not (charge := meter.charge(_fargate_charge, (pod.facts, activity.region), alike, billed_s)):
         return FargateHour(pod, seconds, billed_s, None, [], 0)
     amounts = [prorate(hourly, start_s, start_s + billed_s) for hourly in charge.hourly]
     asked = charge.rates.hourly(pod.facts.cpu_millicores, pod.facts.memory_bytes)
@@ -228,10 +225,15 @@ def _fees(activity: Activity, meter: Meter) -> list[Fee]:
     return fees
 
 
+@lru_cache(maxsize=1024)
+def _edge_location(region: str, zone: str, zone_id: str) -> str:
+    place = Item(region, "", zone=zone, zone_id=zone_id)
+    return place.location if place.at_edge else ""
+
+
 def _edge_nodes(nodes: Iterable[NodeHour]) -> dict[str, str]:
     each = (hour.node.facts for hour in nodes)
-    places = {node.name: Item(node.region, "", zone=node.zone, zone_id=node.zone_id) for node in each}
-    return {name: place.location for name, place in places.items() if place.at_edge}
+    return {node.name: at for node in each if (at := _edge_location(node.region, node.zone, node.zone_id))}
 
 
 def price_hour(activity: Activity, meter: Meter) -> PricedHour:
@@ -242,13 +244,12 @@ def price_hour(activity: Activity, meter: Meter) -> PricedHour:
         if end_s > start_s and node.facts.manager != FARGATE:
             homes[node.facts.name].append((node, start_s, end_s, []))
     fargate, strays = [], []
-    on_fargate = _FargateCharges(_FARGATE_SIZING, lambda pod, s: fargate_charge(meter, pod, activity.region, s))
     covered = first_s, _ = activity.start_s, activity.end_s
     excess_of = activity.excess.get
     for pod in activity.pods:
         facts = pod.facts
         if facts.on_fargate:
-            if priced := _price_fargate(activity, meter, on_fargate, pod):
+            if priced := _price_fargate(activity, meter, pod):
                 fargate.append(priced)
             continue
         start_s, end_s = covered if pod.end_s is None and pod.start_s <= first_s else activity.span(pod)
@@ -266,12 +267,7 @@ def price_hour(activity: Activity, meter: Meter) -> PricedHour:
         if homeless_s > 0:
             strays.append(PodAllocation(pod, homeless_s, holds))
             meter.warn(WarningCode.POD_WITHOUT_NODE, facts.node_name, homeless_s)
-    charges = _NodeCharges(_WITHOUT_NAMES, partial(node_charge, meter))
-    nodes = [
-        _price_node(activity, meter, charges, node, held) for named in homes.values() for node, _, _, held in named
-    ]
-    charges.meter_the_rest()
-    on_fargate.meter_the_rest()
+    nodes = [_price_node(activity, meter, node, held) for named in homes.values() for node, _, _, held in named]
     edge = _edge_nodes(nodes)
     assets, unknown = (
         price_assets(activity.assets, activity.pods, covered, meter, edge) if activity.assets else ((), ())

@@ -146,7 +146,7 @@ class _Nodes:
             np.add.at(sums, of_usable, of_each_node)
         sizes = chain.from_iterable([(*node.machine.capacity, *node.machine.reserved) for node in nodes])
         capacity, reserved = np.fromiter(sizes, np.int64).reshape(-1, 2, 3).transpose(1, 2, 0) * node_s
-        self._fleets = [NodeSplits(counts, *of_one) for of_one in zip(held, capacity, reserved, strict=True)]
+        self._fleet = cache(lambda resource: NodeSplits(counts, held[resource], capacity[resource], reserved[resource]))
         self._table = {"id": np.array([node.node.id or 0 for node in nodes]), "location": locations, "seconds": node_s}
         self._table["unpriced_seconds"] = np.where(unpriced, node_s, 0)
         self.beyond = _beyond(allocations, counts, held)
@@ -167,7 +167,7 @@ class _Nodes:
             return {"estimated": estimated, "billed": [part in node.from_bill for node in nodes]}
 
         for (part, resource), pool in _pools(nodes).items():
-            fleet = self._fleets[resource]
+            fleet = self._fleet(resource)
             whole = self._split(fleet, pool)
             by_column = {part or RESOURCES[resource]: pool}
             for column, chosen in marked(part).items():
@@ -180,7 +180,7 @@ class _Nodes:
                 pooled[resource][column] = pooled[resource].get(column, 0) + some
         table = dict(self._table)
         for resource in pooled:
-            table |= {f"{name}/{RESOURCES[resource]}": one for name, one in self._fleets[resource].sizes.items()}
+            table |= {f"{name}/{RESOURCES[resource]}": one for name, one in self._fleet(resource).sizes.items()}
         pools_by_resource = {RESOURCES[resource]: Sheet(table["id"], found) for resource, found in pooled.items()}
         return _OnNodes(Sheet(self._ids, dict(columns)), table, pools_by_resource, self.beyond)
 

@@ -3,6 +3,7 @@
 A year of 10,000 workloads is four million rows to a database, and a few dozen array additions like this.
 """
 
+import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
@@ -197,8 +198,16 @@ def _read(stream: BinaryIO, count: int) -> Numbers:
     return np.frombuffer(stream.read(count * _STORED.itemsize), _STORED)
 
 
+class _Compressing(threading.local):
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(1).compress  # making one takes longer than a small sheet does
+
+
+_compressing = _Compressing()
+
+
 def compressed(data: bytes) -> bytes:
-    return zstandard.compress(data, 1)
+    return _compressing.compress(data)
 
 
 def _stored(*runs: Sequence[int] | Numbers) -> bytes:
