@@ -11,7 +11,7 @@ pay for. That is a heuristic: only naming the types holds a plan to them.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import NamedTuple, TypeVar
 
@@ -47,6 +47,10 @@ def times(use: Use, factor: float) -> Use:
 
 def _in_account(account: str, use: Use) -> Mapping[AccountItem, Floats]:
     return {AccountItem(account, item): amounts for item, amounts in use.items()}
+
+
+def _table(rows: Iterable[Floats], width: int) -> Floats:
+    return np.array(list(rows), float).reshape(-1, width)
 
 
 def _whole(amounts: Floats) -> Ints:
@@ -130,23 +134,22 @@ class CommitmentPricer:
 
     def settle(self, own: Use) -> SettledUsage:
         """With this cluster's usage replaced, and the others' as it was."""
-        pooled = {
-            key: amounts.clip(0) for key, amounts in summed([self._others, _in_account(self._account, own)]).items()
-        }
-        claims = ((c, key, *claim) for key in pooled for c, claim in self._claims_of(*key).items())
+        used = summed([self._others, _in_account(self._account, own)])
+        whole = np.maximum(_table(used.values(), len(self._zero)), 0)
+        claims = ((c, key, *claim) for key in used for c, claim in self._claims_of(*key).items())
         tiers = in_order(claims, [commitment.account for commitment in self._held])
-        usage = {key: amounts[self._hour_of] * self._parts for key, amounts in pooled.items()}
+        usage = dict(zip(used, whole[:, self._hour_of] * self._parts, strict=True))
         covered, uncovered, unused = apply(usage, list(self._available), tiers)
         paid = summed([uncovered, *({coverage.item: coverage.cost} for coverage in covered)])
+        net = _table((self._net(key.item) for key in used), len(self._zero))
 
-        def part(key: AccountItem, amounts: Floats) -> Floats:
-            whole = pooled[key]
-            share: Floats = np.divide(self._by_hour(amounts), whole, out=self._zero + 1, where=whole > 0)
-            return share * self._net(key.item)
+        def parts(amounts: Mapping[AccountItem, Floats]) -> Iterator[tuple[AccountItem, Floats]]:
+            by_hour = self._by_hour(_table(map(amounts.__getitem__, used), len(self._hour_of)))
+            return zip(used, np.divide(by_hour, whole, out=np.ones_like(whole), where=whole > 0) * net, strict=True)
 
         return SettledUsage(
-            {key: part(key, paid[key]) for key in pooled},
-            {key.item: part(key, uncovered[key]) for key in pooled if key.account == self._account},
+            dict(parts(paid)),
+            {key.item: part for key, part in parts(uncovered) if key.account == self._account},
             self._by_hour(np.reshape(unused, self._available.shape)) * self._unused_net,
             covered,
         )
@@ -203,7 +206,9 @@ class CommitmentPricer:
         """The part of its price at which a planner should weigh a type, so that it keeps to what is committed to."""
         narrow, discount = 0.0, 0.0
         for c, commitment in enumerate(self._held):
-            if claim := self._claims(item._replace(zone=commitment.zone, zone_id=commitment.zone_id)).get(c):
+            is_in_zone = (item.zone, item.zone_id) == (commitment.zone, commitment.zone_id)
+            placed = item if is_in_zone else item._replace(zone=commitment.zone, zone_id=commitment.zone_id)
+            if claim := self._claims(placed).get(c):
                 _, rate = claim
                 covers = float(self._available[c].sum()) / max(rate, 1e-9) / self._competing[c]
                 if commitment.type == COMPUTE:

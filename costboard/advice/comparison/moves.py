@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -120,11 +121,17 @@ class MoveCosts:
         apart_s = demand.seconds[np.setdiff1d(members[demand.apart[members]], list(leaving))].max(axis=0, initial=0)
         # Pods that follow a pattern have no node of their own, so any node of their pool may be the one to go.
         others = np.setdiff1d(self._nodes[pool], hosts).tolist()[::-1] if demand.span.typical and spare.any() else []
-        for n in (*(n for n in hosts if not self._groups_on[n] <= leaving), *others[:_MOST_TRIED]):
-            if not (up := actual.seconds[n] > 0).any():
+
+        def have_room(nodes: list[int]) -> Mask:
+            needed = self._hour_s[:, None] * actual.room[nodes, None]
+            is_up, lacks = actual.seconds[nodes] > 0, (needed > np.maximum(spare, 0) * _SLACK).any(axis=2)
+            return np.asarray(is_up.any(axis=1) & ~(is_up & lacks).any(axis=1))
+
+        tried = [*(n for n in hosts if not self._groups_on[n] <= leaving), *others[:_MOST_TRIED]]
+        for n in compress(tried, have_room(tried)):
+            if not have_room([n]):  # now that others have gone
                 continue
-            if (np.outer(self._hour_s[up], actual.room[n]) > np.maximum(spare[up], 0) * _SLACK).any():
-                continue
+            up = actual.seconds[n] > 0
             in_pool_s = self._up_s[pool] - actual.seconds[[m for m in (*gone, n) if actual.pool_of[m] == pool]].sum(0)
             enough = self._without([*gone, n]) >= self._options.min_nodes * self._hour_s
             if (enough & (in_pool_s >= apart_s))[up].all() and self._rest_fit(pool, leaving, [*gone, n]):

@@ -5,7 +5,7 @@ over the zones. A missing rate is never guessed.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from clusters.records import NodeFacts
@@ -17,7 +17,7 @@ from costboard.advice.purchase_options import CURRENT, SpotItems, spot_rates
 from costboard.base.clock import HOURS_PER_MONTH
 from costboard.base.digest import content_id
 from costboard.base.money import divide
-from costboard.ledger.calc.charges import NodeCharge, node_charge
+from costboard.ledger.calc.charges import NodeCharge, node_charge, without_names
 from costboard.ledger.calc.meter import Meter
 from pricing.commitments.agreements import Agreements
 from pricing.commitments.commitment import Commitment
@@ -55,15 +55,17 @@ class ComparisonPrices:
     def __init__(self, agreements: Agreements, region: str, terms: PurchaseTerms, spot: SpotItems) -> None:
         self.agreements, self.book, self.region, self.terms = agreements, agreements.book, region, terms
         self.on_demand = cache(lambda at_s: market(self.book, region, at_s))
-        self.node = lru_cache(1)(self._node)  # a typical week asks the same for each of a node's hours
+        self._charges: dict[tuple[object, int], NodeCharge | None] = {}
         self.spot = cache(lambda at_s: spot_rates(self.book, spot, at_s))
 
     def fargate(self, at_s: int) -> FargateRates | None:
         return fargate_fit.rates(self.book, self.region, at_s)
 
-    def _node(self, node: NodeFacts, at_s: int) -> NodeCharge | None:
+    def node(self, node: NodeFacts, at_s: int) -> NodeCharge | None:
         """One of today's nodes, as the ledger charges it."""
-        return node_charge(Meter(self.book, at_s), node, 0)
+        if (key := (without_names(node), at_s)) not in self._charges:
+            self._charges[key] = node_charge(Meter(self.book, at_s), node, 0)
+        return self._charges[key]
 
     def node_on_demand(self, node: NodeFacts, at_s: int) -> int | None:
         price = self.book.price(Item(node.region, node.instance_type, node.os), at_s)

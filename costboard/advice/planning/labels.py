@@ -1,6 +1,7 @@
 """The labels that a node carries because of its instance type and where it runs."""
 
 import re
+from functools import lru_cache
 
 from pricing.items import InstanceShape
 
@@ -26,6 +27,7 @@ TYPE_KEYS = frozenset(
 )
 
 
+@lru_cache(maxsize=4096)
 def type_labels(shape: InstanceShape, os: str = "linux") -> dict[str, str]:
     family, _, size = shape.name.partition(".")
     named = _NAME.match(family)

@@ -1,6 +1,7 @@
 """What an hour of one node, Fargate pod, volume or load balancer costs."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 from clusters.asset_records import BalancerFacts, VolumeFacts
@@ -35,6 +36,7 @@ USUAL_ROOT_DISK_GIB = 20
 _LARGEST_ROOT_DISK_GIB = 2048
 _DISKS_IN_A_STORE = (2, 3, 4, 6, 8, 12, 16, 24)
 _SMALLEST_OF_SEVERAL_DISKS = 150 * 10**9
+without_names = attrgetter(*(name for name in NodeFacts._fields if name not in ("name", "instance_id")))
 
 
 class BilledUnits(NamedTuple):

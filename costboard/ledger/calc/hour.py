@@ -17,14 +17,13 @@ from clusters.records import FARGATE, NodeFacts, PodFacts, Usage
 from costboard.base.clock import HOUR, HOURS_PER_MONTH
 from costboard.base.warnings import WarningCode
 from costboard.ledger.calc.assets import AssetHour, AssetRuns, UnknownVolume, price_assets
-from costboard.ledger.calc.charges import FargateCharge, NodeCharge, fargate_charge, node_charge
+from costboard.ledger.calc.charges import FargateCharge, NodeCharge, fargate_charge, node_charge, without_names
 from costboard.ledger.calc.columns import LineKey
 from costboard.ledger.calc.meter import Meter, prorate
 from costboard.ledger.calc.split import RESOURCES, Machine, ResourceAmounts, Shares
 from pricing.fargate import MINIMUM_BILLED_S
 from pricing.items import CONTROL_PLANE, Item
 
-_WITHOUT_NAMES = attrgetter(*(name for name in NodeFacts._fields if name not in ("name", "instance_id")))
 _FARGATE_SIZING = attrgetter(
     "region", "cpu_millicores", "memory_bytes", "ephemeral_bytes", "provisioned_millicores", "provisioned_mib"
 )
@@ -158,7 +157,7 @@ def _price_node(activity: Activity, meter: Meter, node: Run[NodeFacts], allocati
     seconds, facts = end_s - start_s, node.facts
     if facts.manager == HYBRID and not facts.region:
         facts = facts._replace(region=activity.region)
-    if not (charge := meter.charge(node_charge, facts, _WITHOUT_NAMES(facts), seconds)):
+    if not (charge := meter.charge(node_charge, facts, without_names(facts), seconds)):
         return NodeHour(node, seconds, allocations, None, {})
     costs = charge.hourly
     if seconds != HOUR:
