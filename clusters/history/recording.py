@@ -152,18 +152,19 @@ def record(cluster: Cluster, seen: Observation, duration_ms: int = 0) -> Snapsho
     with transaction.atomic():
         if not Cluster.objects.filter(id=cluster.id, revision=cluster.revision).update(
             revision=F("revision") + 1,
-            removed=False,
             system_uid=duplicate_clusters.system_uid(seen) or cluster.system_uid,
             first_s=interval.history_start_s,
             latest_s=seen.at_s,
             covered=partial.after(seen, assets.kinds),
             sampled_s=seen.at_s if sampling else cluster.sampled_s,
-            region=region,
             asset_kinds=assets.kinds,
             control_plane=control_plane_state,
             cursors=cluster.identity if seen.cursors is None else seen.cursors,
         ):
             raise OvertakenError(f"Another snapshot of {cluster.name} was stored meanwhile. Try again.")
+        # Apart, since the audit log compares these before and after each write.
+        if (changed := Cluster.objects.filter(id=cluster.id).exclude(removed=False, region=region)).exists():
+            changed.update(removed=False, region=region)
         duplicate_clusters.mark_duplicated(duplicate_clusters.system_uid(seen) or cluster.system_uid)
         new_traits = {r.facts.traits_id for r in nodes.added} | {r.facts.traits_id for r in pods.added}
         traits = ((i, text.decode()) for i, text in seen.traits.items() if i in new_traits)

@@ -82,12 +82,10 @@ class ClusterBill:
     def __init__(self, cluster: Cluster, cursor: LedgerCursor) -> None:
         self.cluster, self.cursor, self._days = cluster, cursor, _DaysAtOnce()
         self.deliveries = [one for one in Payer.of(cluster).deliveries() if one.has_resource_ids]
-        cursors = (
-            LedgerCursor.objects.filter(cluster__in=Payer.of(cluster).clusters())
-            .exclude(pk=cluster.id)
-            .exclude(latest_s=None)
-        )
-        self._others = list(cursors.select_related("cluster").defer("cluster__cursors")) if self.deliveries else []
+        self._others: list[LedgerCursor] = []
+        if self.deliveries:
+            others = LedgerCursor.objects.filter(cluster__in=Payer.of(cluster).clusters()).exclude(pk=cluster.id)
+            self._others += others.exclude(latest_s=None).select_related("cluster").defer("cluster__cursors")
 
     @property
     def names(self) -> list[bill_names.EksCluster]:

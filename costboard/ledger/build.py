@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import groupby
+from typing import Any
 
 import msgspec
 from django.conf import settings
@@ -74,10 +75,9 @@ def _my_turn(cursor: LedgerCursor) -> Iterator[None]:
 
 
 def _repriced_hours(cluster: Cluster, cursor: LedgerCursor, agreements: Agreements) -> Iterator[int]:
-    built = Period.objects.filter(cluster=cluster, span_s=HOUR, stale=False).only(
-        *periods.PURCHASE_FIELDS, "cluster", "agreed_id", "warnings"
-    )
-    for period in built.iterator():
+    built: Any = Period.objects.filter(cluster=cluster, span_s=HOUR, stale=False)
+    fields = (*periods.PURCHASE_FIELDS, "cluster_id", "agreed_id", "warnings")
+    for period in built.values_list(*fields, named=True).iterator():  # instances would take twice as long
         purchases = periods.purchases_of(period)
         if f'"{WarningCode.FROZEN}"' not in period.warnings:  # which already says that it is out of date
             if periods.is_outdated(period, purchases, agreements):
