@@ -1,6 +1,8 @@
 """Whether the database has this version's tables, and telling a full disk or a lost server from a bug."""
 
 import errno
+from pathlib import Path
+from pkgutil import iter_modules
 from typing import NamedTuple
 
 from django.apps import apps
@@ -8,13 +10,16 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import Error, InterfaceError, OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 
 BEHIND = "The database is not up to date. Run `costboard migrate` first."
 
 
 def is_behind() -> bool:
-    executor = MigrationExecutor(connection)
-    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+    """By the migrations' names, since every command asks, and loading them would take a tenth of its start."""
+    folders = ((app.label, str(Path(app.path, "migrations"))) for app in apps.get_app_configs())
+    shipped = {(label, module.name) for label, folder in folders for module in iter_modules([folder])}
+    return not shipped <= MigrationRecorder(connection).applied_migrations().keys()
 
 
 def migrate() -> None:
