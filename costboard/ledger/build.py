@@ -16,6 +16,7 @@ from costboard.base.clock import DAY, HOUR, floor, now_s
 from costboard.base.digest import content_id
 from costboard.base.errors import OvertakenError
 from costboard.base.warnings import WarningCode
+from costboard.jobs.models import Job, JobKind
 from costboard.ledger import activity, bill_labels, bill_names, costs, late_prices, periods, shared_commitments
 from costboard.ledger.activity import RunsInSpan
 from costboard.ledger.billing import ClusterBill
@@ -254,6 +255,8 @@ def _build(cluster_id: int, progress: Progress | None, since_s: int) -> None:
         done, all_runs = done + len(hours_s), None
         if progress:
             progress(done, len(stale))
+    if len(today) < len(stale) and not waiting.filter(span_s=HOUR, start_s__lt=floor(latest_s, DAY)).exists():
+        Job.objects.request(JobKind.DETAILS)
     if _learn(bill) or _relabel(bill):
         _build(cluster_id, None, since_s)
 

@@ -12,7 +12,6 @@ from clusters.models import Cluster
 from costboard.base import bulk
 from costboard.base.clock import DAY, HOUR, floor
 from costboard.base.digest import content_id
-from costboard.jobs.models import Job, JobKind
 from costboard.ledger.calc import sheets
 from costboard.ledger.calc.columns import LineKey, LocationKey
 from costboard.ledger.calc.formats import line_parts
@@ -125,7 +124,6 @@ def roll_up_days(cluster: Cluster, at_s: int, spans_s: Iterable[int] = (WEEK, MO
     """Sum again the week and the month that hold a moment."""
     for span_s in spans_s:
         _sum_again(cluster, span_s, around(at_s, span_s), DAY)
-    Job.objects.request(JobKind.DETAILS)
 
 
 def roll_up_hours(cluster: Cluster, day_s: int, hours: Mapping[int, Mapping[Basis, Sheet]] = {}) -> None:

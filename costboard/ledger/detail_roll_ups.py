@@ -64,7 +64,7 @@ def _roll_up(cluster: Cluster, cost: Cost, details: list[str]) -> None:
 
 
 def fill() -> None:
-    """A cluster whose past days are being built is passed over, since each of those asks for this again."""
+    """A cluster whose past days are being built is passed over, and asks for this again when they are."""
     for cluster in Cluster.objects.exclude(latest_s=None).defer("cursors"):
         unbuilt = Period.objects.filter(cluster=cluster, span_s=HOUR, stale=True)
         if unbuilt.filter(start_s__lt=floor(cluster.history.latest_s, DAY)).exists():

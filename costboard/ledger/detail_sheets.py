@@ -78,9 +78,10 @@ class DetailSheets:
                     yield Span(start_s, end_s, Sheet(line_ids * LOCATIONS, amounts), () if start_s in gone_s else None)
                 elif start_s in located:
                     yield Span(start_s, end_s, Sheet.decode_locations(located[start_s][0], columns))
-                elif not (start_s in gone_s or self._has_locations(start_s, span_s)):
-                    part_s = DAY if span_s > DAY else HOUR
-                    yield from self._each(part_s, range(start_s, end_s, part_s), columns)
+                elif span_s > DAY and start_s not in gone_s:
+                    yield from self._each(DAY, range(start_s, end_s, DAY), columns)
+                elif not self._has_locations(start_s, span_s) and stored.filter(start_s=start_s).exists():
+                    yield from self._each(HOUR, range(start_s, end_s, HOUR), columns)
 
     def listed(self, stored: QuerySet[Cost]) -> list[tuple[int, int]]:
         """The start and the span of each of the cluster's, in order."""

@@ -127,9 +127,8 @@ class Details:
             if "pod" in query.fields:
                 _check_size(query, cluster, lines)
             ids = {LineKey._make(_KEY_OF(line)): line.id for line in lines}
-            self._divisions.append(
-                Division(cluster, query.basis, ids, details, merges and lines is by_cluster[cluster.id])
-            )
+            is_merged = merges and len(lines) == len(by_cluster[cluster.id])
+            self._divisions.append(Division(cluster, query.basis, ids, details, is_merged))
 
     def _numbered(self, field: str, found: Divided, cluster: Cluster) -> Numbers:
         """A piece's key is a place in a list of values, or one of the two places from its end.

@@ -288,7 +288,7 @@ def test_random_histories_add_up_and_agree_with_pricing_each_pod(seed):
     bring_all_up()
     if seed % 2:
         detail_roll_ups.fill()
-    for window in ({"end": 4 * DAY}, {"start": 21 * HOUR, "end": 50 * HOUR}):
+    for window in ({"end": 30 * DAY}, {"start": 21 * HOUR, "end": 50 * HOUR}):
         for options in (
             {"basis": "list", "idle": "shared"},
             {"basis": "effective"},

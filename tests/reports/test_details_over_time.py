@@ -8,6 +8,7 @@ import pytest
 from clusters.history.duplicate_clusters import mark_duplicated
 from clusters.models import Cluster
 from clusters.sources.registration import state_account
+from costboard.ledger import detail_roll_ups
 from costboard.ledger.build import bring_all_up
 from costboard.ledger.removal import stop_watching
 from costboard.reports.costs import report
@@ -197,3 +198,11 @@ def test_a_cluster_that_was_stored_under_two_names_has_each_pod_once():
     bring_all_up()
     assert of_pods("pod", cluster="again") == {"web-0": 0.065, "web-1": 0.065}
     assert of_pods("pod") == {"web-0": 0.26, "web-1": 0.065}
+
+
+def test_a_first_day_that_is_still_open_counts_once_in_its_month():
+    bills.watch(DAY + 3 * HOUR, bills.instance(), pod(), from_s=DAY + 2 * HOUR)
+    bills.import_bill(bills.hourly("i-1", "0.40", 27, tags=bills.PROD))
+    for _ in ("from the days", "from the roll-ups"):
+        assert by("node", basis="billed", end=30 * DAY) == {NOT_KEPT: 10.4, "node-1": 0.4, "overhead": 0.1}
+        detail_roll_ups.fill()
