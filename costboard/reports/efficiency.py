@@ -110,7 +110,9 @@ def efficiency(query: Query) -> Efficiency:
     query = replace(query, by=("workload", "workload_id"), shared=SEPARATE, overhead=SEPARATE)
     ran: dict[object, dict[int, ReportRow]] = defaultdict(dict)
     for row in rows(query):
-        if identity := row.fields.pop("workload_id"):
+        *values, identity = row.group.values
+        row.group, row.field_names = row.group._replace(values=tuple(values)), WORKLOAD_FIELDS
+        if identity:
             ran[row.fields["cluster"]][int(identity)] = row
     clusters, labelled, found = [one for one in _clusters(query) if one.name in ran], _labelled(query), []
     start_s, end_s = _covered(clusters, query)
