@@ -19,6 +19,8 @@ env = environ.Env()
 # A report or a snapshot makes tens of thousands of small records that hold no cycles. At Python's default of 700,
 # looking for cycles among them took half of a large page's time.
 gc.set_threshold(100_000)
+# Once glibc has freed a block this large it reuses smaller ones, which spares a page a tenth of its time.
+bytes(8 * 2**20)
 
 DEMO = switch("COSTBOARD_DEMO")
 OPEN_DEMO = False  # set by `serve --demo` on loopback: visitors need no sign-in

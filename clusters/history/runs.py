@@ -23,7 +23,8 @@ def _read(stored: QuerySet[Any], facts: Any, *order: str) -> list[Run[Any]]:
     rows = stored.values_list("uid", "start_s", *_TIMES, "id", *facts._fields)
     found: list[Any] = []
     # Django's conversions and the records' own constructors would take as long again.
-    with suppress(EmptyResultSet), connection.cursor() as cursor:
+    # A plain cursor of PostgreSQL's would hold all of the pods' rows beside their records.
+    with suppress(EmptyResultSet), connection.chunked_cursor() if facts is PodFacts else connection.cursor() as cursor:
         cursor.execute(*rows.query.sql_with_params())
         while batch := cursor.fetchmany(_BATCH):
             found += [_new(Run, (row[0], _new(facts, row[8:]), *row[1:8])) for row in batch]

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from django.conf import settings
+from django.db.models import QuerySet
 from django.http import HttpRequest, JsonResponse
 
 from clusters.models import Cluster
+from costboard.base import bulk
 from costboard.demo import loading
 from costboard.jobs.models import Job, JobKind
 from costboard.ledger import periods
@@ -24,6 +26,12 @@ def has_costs() -> bool:
     return Cluster.objects.real().filter(ledger_cursor__latest_s__isnull=False).exists() or loading.is_ready()
 
 
+@bulk.prepared
+def _awaiting_a_snapshot() -> QuerySet[Cluster, tuple[int]]:
+    unbuilt = Cluster.objects.read_by_server().filter(ledger_cursor__latest_s=None)
+    return unbuilt.exclude(snapshots__error__gt="").values_list("id")
+
+
 def work_in_progress() -> Work | None:
     jobs = {job.kind: job for job in Job.objects.active().order_by("percent")}
     backlog = periods.backlog().exists()
@@ -33,8 +41,7 @@ def work_in_progress() -> Work | None:
         return Work("Reading the bill", bill.percent, "bill")
     if backlog:
         return Work("Working out costs", jobs[JobKind.LEDGER].percent if JobKind.LEDGER in jobs else None, "ledger")
-    unbuilt = Cluster.objects.read_by_server().filter(ledger_cursor__latest_s=None)
-    if unbuilt.exclude(snapshots__error__gt="").exists():
+    if _awaiting_a_snapshot():
         return Work("Taking the first snapshot", None, "snapshot")
     return None
 
