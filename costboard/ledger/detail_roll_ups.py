@@ -57,6 +57,9 @@ def _roll_up(cluster: Cluster, cost: Cost, details: list[str]) -> None:
             if (detail, cost.span_s) != (LOCATION, DAY):  # which the `Cost` has
                 found.append((detail, False, sheet.encode_named(list(names))))
     fields = ("cluster_id", "span_s", "start_s", "basis", "detail", "merged", "data")
+    if not cluster.hours_from_s and Cluster.objects.filter(id=cluster.id, hours_from_s__gt=0).exists():
+        cluster.refresh_from_db(fields=["hours_from_s", "runs_from_s"])
+        return _roll_up(cluster, cost, details)  # the first day was read from hours that retention may have deleted
     with transaction.atomic():
         if stored.select_for_update().values_list("id"):  # or it has been built again meanwhile
             key = cluster.id, cost.span_s, cost.start_s, cost.basis

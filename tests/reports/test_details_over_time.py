@@ -11,6 +11,7 @@ from clusters.sources.registration import state_account
 from costboard.ledger import detail_roll_ups
 from costboard.ledger.build import bring_all_up
 from costboard.ledger.removal import stop_watching
+from costboard.maintenance import retention
 from costboard.reports.costs import report
 from costboard.reports.dimensions import NOT_KEPT
 from costboard.reports.query import parse_query
@@ -206,3 +207,18 @@ def test_a_first_day_that_is_still_open_counts_once_in_its_month():
     for _ in ("from the days", "from the roll-ups"):
         assert by("node", basis="billed", end=30 * DAY) == {NOT_KEPT: 10.4, "node-1": 0.4, "overhead": 0.1}
         detail_roll_ups.fill()
+
+
+def test_a_first_day_is_not_lost_when_retention_deletes_its_hours_during_the_roll_ups(monkeypatch):
+    bills.watch(40 * DAY, bills.instance(), pod())
+    bills.import_bill(bills.hourly("i-1", "0.40", 24, tags=bills.PROD))
+    roll_up = detail_roll_ups._roll_up
+
+    def after_retention(*arguments):
+        monkeypatch.undo()
+        retention.prune(retention.policy(35, 0))
+        roll_up(*arguments)
+
+    monkeypatch.setattr(detail_roll_ups, "_roll_up", after_retention)
+    detail_roll_ups.fill()
+    assert by("node", basis="billed") == {"node-1": 9.6, "overhead": 2.4}
