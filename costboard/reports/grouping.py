@@ -85,7 +85,8 @@ class Grouping:
         values: list[list[Any]] = [[coded.values[code] for code in coded.codes[examples].tolist()] for coded in columns]
         row_types, *named = values
         kept_apart = [_APART[code] for code in apart[examples].tolist()]
-        self.groups = list(map(Group, row_types, zip(*named, strict=True) if named else repeat(()), kept_apart))
+        each = zip(row_types, zip(*named, strict=True) if named else repeat(()), kept_apart, strict=False)
+        self.groups = list(map(Group._make, each))
         self.index = np.full(self.lines.size, -1)
         self.index[positions] = keys
 

@@ -32,7 +32,11 @@ def action(address: str, name: str, role: Role = Role.ADMINISTRATOR) -> Callable
 
 
 def viewer(request: HttpRequest) -> Viewer:
-    return viewer_of(request.user)
+    """Worked out once for a request that only reads."""
+    if request.method != "GET":
+        return viewer_of(request.user)
+    known: dict[object, Viewer] = vars(request).setdefault("viewers", {})  # by user, since one may sign in meanwhile
+    return known.get(request.user.pk) or known.setdefault(request.user.pk, viewer_of(request.user))
 
 
 def visible_team(request: HttpRequest) -> str:

@@ -243,5 +243,5 @@ def amount(amounts: Amounts, nano: int | None) -> SafeString:
     """Unknown is never shown as zero, and a sum that leaves something out says so."""
     if nano is None or not amounts.known:
         return format_html('<span class="tag warning">{}</span>', "unpriced")
-    tag = SafeString('<span class="tag warning">partly unpriced</span> ') if amounts.unpriced_seconds else ""
-    return format_html("{}{}", tag, dollars_text(nano))
+    tag = '<span class="tag warning">partly unpriced</span> ' if amounts.unpriced_seconds else ""
+    return SafeString(tag + dollars_text(nano))

@@ -70,13 +70,13 @@ class _Stated(CostView):
     def counted(self) -> str:
         return counted_text(self.query)
 
-    @property
+    @cached_property
     def stated_address(self) -> str:
         """Of this view under the statements' policy, unless it is so already."""
-        if policy_of(self.query) == stored_policy():
+        if policy_of(self.query) == (policy := stored_policy()):
             return ""
         asked = {name: values for name, values in self.request.GET.lists() if name not in CHOICES}
-        return f"?{urlencode(with_basis(asked, stored_policy().basis), doseq=True)}"
+        return f"?{urlencode(with_basis(asked, policy.basis), doseq=True)}"
 
 
 class _Teams(_Stated):
