@@ -21,7 +21,6 @@ from costboard.ledger.models import Basis, Cost, DetailSheet, LedgerCursor, Line
 
 Part = TypeVar("Part")
 Stored = TypeVar("Stored", Cost, DetailSheet, Split)
-_MOST_MAPPED_BYTES = 2_000_000_000
 
 
 def on_basis(costs: QuerySet[Stored], basis: str) -> QuerySet[Stored]:
@@ -29,33 +28,24 @@ def on_basis(costs: QuerySet[Stored], basis: str) -> QuerySet[Stored]:
     return costs.filter(basis__in=[bits for bits in range(2 ** len(Basis)) if bits & wanted])
 
 
-def read(costs: QuerySet[Cost], *columns: str) -> Iterator[tuple[Any, ...]]:
-    """Mapping SQLite's file spares a system call for every 4 kB. Left mapped, all that is read would stay resident."""
-    connection.ensure_connection()
-    sqlite = connection.connection if connection.vendor == "sqlite" else None
-    try:
-        if sqlite:
-            sqlite.execute(f"PRAGMA mmap_size={_MOST_MAPPED_BYTES}")
-        # One at a time, each sheet can take the memory of the last. A server would need a round trip for each.
-        yield from costs.values_list(*columns).iterator(1 if sqlite else sheets.AT_ONCE)
-    finally:
-        if sqlite:
-            sqlite.execute("PRAGMA mmap_size=0")
+def _read(costs: QuerySet[Cost], *columns: str) -> Iterator[tuple[Any, ...]]:
+    """One at a time, each sheet can take the memory of the last. A server would need a round trip for each."""
+    return costs.values_list(*columns).iterator(1 if connection.vendor == "sqlite" else sheets.AT_ONCE)
 
 
 def summed(costs: QuerySet[Cost], basis: str) -> Sheet:
-    return sheets.add(Sheet.decode(*row) for row in read(on_basis(costs, basis), "totals", "details"))
+    return sheets.add(Sheet.decode(*row) for row in _read(on_basis(costs, basis), "totals", "details"))
 
 
 def each_total(costs: QuerySet[Cost], basis: str) -> Iterator[tuple[int, int, SheetTotals]]:
     """Each sheet's cluster, start and totals, read as they are asked for."""
-    for cluster_id, start_s, totals in read(on_basis(costs, basis), "cluster_id", "start_s", "totals"):
+    for cluster_id, start_s, totals in _read(on_basis(costs, basis), "cluster_id", "start_s", "totals"):
         yield cluster_id, start_s, SheetTotals.decode(totals)
 
 
 def lines_in(costs: QuerySet[Cost]) -> Numbers:
     """The ids of the lines that the sheets have, on any basis."""
-    return sheets.union(SheetTotals.decode(totals).line_ids for (totals,) in read(costs, "totals"))
+    return sheets.union(SheetTotals.decode(totals).line_ids for (totals,) in _read(costs, "totals"))
 
 
 def location_ids(keys: Iterable[LocationKey]) -> dict[LocationKey, int]:
@@ -116,7 +106,7 @@ def _sum_again(cluster: Cluster, span_s: int, within: tuple[int, int], parts_s: 
     parts = Cost.objects.filter(cluster=cluster, span_s=parts_s, start_s__gte=start_s, start_s__lt=end_s)
     columns, sums = ("totals", "details", "locations") if span_s == DAY else ("totals", "details"), {}
     for bases, ids in _by_bases([(Basis(bits), i) for bits, i in parts.values_list("basis", "id")]).items():
-        sums[bases] = sheets.add(Sheet.decode(*row) for row in read(Cost.objects.filter(id__in=ids), *columns))
+        sums[bases] = sheets.add(Sheet.decode(*row) for row in _read(Cost.objects.filter(id__in=ids), *columns))
     save(cluster, span_s, [(start_s, sums)])
 
 

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from costboard.base.clock import DAY, HOURS_PER_MONTH
+from costboard.base.money import dollars_text
 from costboard.base.parameters import choice
 from costboard.ledger.calc.columns import RowType
 from costboard.reports.costs import ReportRow, report
@@ -34,7 +35,8 @@ PARTS = {  # the columns that a row's spend can be split into: a heading, and wh
 }
 
 
-class CostTableRow(NamedTuple):
+@dataclass(frozen=True)
+class CostTableRow:
     """A line of the table."""
 
     row: ReportRow
@@ -44,6 +46,10 @@ class CostTableRow(NamedTuple):
     change: CostChange | None
     parts: Sequence[int]  # for the view's `parts`
     is_unobserved: bool  # so that its spend is unknown
+
+    @property
+    def part_texts(self) -> list[str]:
+        return [dollars_text(nano) if nano else "–" for nano in self.parts]
 
 
 def part_of(row: ReportRow, part: str, idle_shared: bool) -> int:

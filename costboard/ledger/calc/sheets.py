@@ -90,12 +90,11 @@ class Sheet(NamedTuple):
         return cls.summing(by_location.line_ids // LOCATIONS, by_location.columns)._replace(by_location=by_location)
 
     def column(self, *names: str) -> Numbers:
-        """The sum of the named columns."""
-        total = np.zeros(len(self.line_ids), np.int64)
-        for name in names:
-            if name in self.columns:
-                total += self.columns[name]
-        return total
+        """The sum of the named columns. It may be the sheet's own array."""
+        first, *others = [self.columns[n] for n in names if n in self.columns] or [
+            np.zeros(len(self.line_ids), np.int64)
+        ]
+        return sum(others, first)
 
     def at(self, line_ids: Numbers, *names: str) -> Numbers:
         """The same for the given lines, of which it need not have all."""
