@@ -12,6 +12,7 @@ from django.db.models import Max
 from clusters.history.recording import record
 from clusters.models import Cluster
 from costboard.alerts.models import Alert
+from costboard.base import bulk
 from costboard.base.clock import DAY, HOUR, floor, now_s
 from costboard.base.digest import content_id
 from costboard.base.errors import OvertakenError, UserError
@@ -83,8 +84,11 @@ _LEDGER_STEP_S = 8 * DAY
 _DAILY_FOR_S = 14 * DAY
 
 
+_cluster_ids = bulk.prepared(lambda: DEMO.clusters().values_list("id"))
+
+
 def exists() -> bool:
-    return DEMO.clusters().exists()
+    return bool(_cluster_ids())
 
 
 def has_days(days: int) -> bool:

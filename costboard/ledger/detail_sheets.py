@@ -18,7 +18,7 @@ from costboard.ledger.models import Cost, DetailSheet
 
 LOCATION, NODE, POD, CONTAINER = "location", "node", "pod", "container"
 UNLOCATED = 0  # which is no location's id
-_MERGED_AT_ONCE = 32
+_AT_ONCE = 32  # compressed sheets in memory
 
 
 class Span(NamedTuple):
@@ -57,14 +57,13 @@ class DetailSheets:
         stored = costs.on_basis(Cost.objects.filter(**own), self._basis)
         rolled_up = costs.on_basis(DetailSheet.objects.filter(**own, **self._rolled_up or {}), self._basis)
         kept_from_s = self._kept_from_s if self._rolled_up and span_s >= DAY else None
-        at_once = _MERGED_AT_ONCE if self._rolled_up and self._rolled_up["merged"] else sheets.AT_ONCE
 
         def read(rows: QuerySet[Any], chosen_s: Collection[int], *fields: str) -> dict[int, list[bytes]]:
             found = rows.filter(start_s__in=chosen_s).values_list("start_s", *fields) if chosen_s else ()
             return {start_s: values for start_s, *values in found}
 
-        for first in range(0, len(starts_s), at_once):
-            ends_s = {start_s: _end_s(start_s, span_s) for start_s in starts_s[first : first + at_once]}
+        for first in range(0, len(starts_s), _AT_ONCE):
+            ends_s = {start_s: _end_s(start_s, span_s) for start_s in starts_s[first : first + _AT_ONCE]}
             gone_s = [s for s, end_s in ends_s.items() if kept_from_s and end_s <= kept_from_s]
             named = read(rolled_up, [s for s in ends_s if kept_from_s is not None and s >= kept_from_s], "data")
             others_s = [s for s in ends_s.keys() - named.keys() - set(gone_s) if self._has_locations(s, span_s)]

@@ -21,7 +21,6 @@ from costboard.ledger.calc.columns import (
     FROM_BILL,
     MEASURES,
     MOVED,
-    RESERVED,
     RowType,
     WarningTally,
 )
@@ -195,10 +194,10 @@ def _columns(grouping: Grouping, sheet: Sheet) -> list[Numbers]:
     """The components, and then the other fields of `Amounts` in their order."""
     query, shared = grouping.query, grouping.query.idle == BY_NODE
     components = [sheet.column(*names[: 1 + shared]) for names in zip(COMPONENTS, MOVED, strict=True)]
-    reserved = grouping.coded("part").where(lambda part: part == RESERVED)[grouping.lines.positions(sheet.line_ids)]
+    reserved = grouping.is_reserved[grouping.lines.positions(sheet.line_ids)]
     return [
         *components,
-        own := sum(components, sheet.column()),
+        own := sheet.column(*COMPONENTS, *MOVED if shared else ()),
         np.maximum(sheet.column(*MOVED if query.idle != BY_CLUSTER else ()), 0),
         np.where(reserved, own, 0),
         *map(sheet.column, MEASURES),

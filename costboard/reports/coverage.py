@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from django.db.models import Max
-
 from clusters.models import Cluster, Stretch
+from costboard.base import bulk
 from costboard.base.clock import DAY, now_s
 from costboard.ledger.models import BilledDay
 from costboard.ledger.payers import Payer
@@ -86,8 +85,10 @@ def coverage(clusters: Iterable[Cluster], window: Window, basis: str = "") -> Co
     return Coverage(list(watched.values()))
 
 
+_syncs = bulk.prepared(lambda: SyncOutcome.objects.values_list("region", "succeeded_s"))
+
+
 def synced_s(clusters: Sequence[Cluster]) -> int | None:
     """When prices were last synced for these clusters' regions."""
     regions = {cluster.region for cluster in clusters if Payer.of(cluster).has_aws_account}
-    outcomes = SyncOutcome.objects.filter(region__in=regions)
-    return outcomes.aggregate(at_s=Max("succeeded_s"))["at_s"]  # type: ignore[no-any-return]
+    return max((at_s for region, at_s in _syncs() if at_s and region in regions), default=None)

@@ -16,7 +16,7 @@ from costboard.base.errors import UserError
 from costboard.base.warnings import CostWarning, WarningCode
 from costboard.base.words import listing
 from costboard.ledger import costs
-from costboard.ledger.calc.columns import UNMATCHED, UNUSED_COMMITMENT, VOLUME, RowType
+from costboard.ledger.calc.columns import RESERVED, UNMATCHED, UNUSED_COMMITMENT, VOLUME, RowType
 from costboard.ledger.calc.sheets import Numbers
 from costboard.ledger.calc.spans import RUN_RATE
 from costboard.reports import lines
@@ -96,6 +96,10 @@ class Grouping:
         if field == "account":
             return self.lines.coded("cluster_id").renamed(lambda i: self._clusters.get(i, {}).get("account"))
         return self.lines.coded(field, self.query.rules) if field in ("team", "shared") else self.lines.coded(field)
+
+    @cached_property
+    def is_reserved(self) -> Mask:
+        return self.coded("part").where(lambda part: part == RESERVED)
 
     @property
     def merges_workloads(self) -> bool:

@@ -32,8 +32,13 @@ def _awaiting_a_snapshot() -> QuerySet[Cluster, tuple[int]]:
     return unbuilt.exclude(snapshots__error__gt="").values_list("id")
 
 
+_active_jobs = bulk.prepared(
+    lambda: Job.objects.active().order_by("percent").values_list("kind", "percent", "finished_s")
+)
+
+
 def work_in_progress() -> Work | None:
-    jobs = {job.kind: job for job in Job.objects.active().order_by("percent")}
+    jobs = {kind: Job(percent=percent, finished_s=finished_s) for kind, percent, finished_s in _active_jobs()}
     backlog = periods.backlog().exists()
     if (demo := jobs.get(JobKind.DEMO)) and (demo.finished_s is None or backlog):
         return Work("Loading the demo's history", demo.percent, loading.stage())

@@ -22,6 +22,7 @@ from costboard.mail.recipients import one_line
 from costboard.reports.costs import Amounts, ReportRow
 from costboard.reports.dimensions import WORKLOAD_FIELDS
 from costboard.reports.nodes import NodeGroup
+from costboard.reports.previous_period import CostChange
 from costboard.reports.window import Window
 from costboard.web import group_names
 from costboard.web.cost_view import PARTS, CostView
@@ -103,6 +104,20 @@ def width(fraction: float) -> str:
 @register.filter
 def is_slight(change: int, before: int) -> bool:
     return abs(change) * 2000 < before
+
+
+@register.filter
+def change_tag(change: CostChange | None) -> str:
+    """Against the period before."""
+    if not change or not (change.before or change.now):
+        return ""
+    if change.fraction is None:
+        return SafeString('<span class="change up">new</span>')
+    if is_slight(change.amount, change.before):
+        return SafeString('<span class="change">no change</span>')
+    direction, sign = ("up", "+") if change.amount > 0 else ("down", "−")
+    texts = direction, dollars_text(change.before), sign, percent(change.fraction)
+    return format_html('<span class="change {}" title="{} before">{}{}</span>', *texts)
 
 
 @register.filter
