@@ -141,7 +141,8 @@ def test_remove_takes_the_demo_and_leaves_real_data(run):
     assert run("demo", "remove") == "Removed the demo.\n"
     assert list(Cluster.objects.values_list("name", flat=True)) == ["demo-of-mine"]
     assert list(StoredPrice.objects.values_list("source", flat=True)) == [Source.IMPORTED]
-    assert not any(model.objects.exists() for model in (PodRun, NodeRun, Workload, Cost, Job))
+    assert not any(model.objects.exists() for model in (PodRun, NodeRun, Workload, Cost))
+    assert not Job.objects.exclude(kind=JobKind.DETAILS).exists()  # which is for all clusters
     assert run("demo", "remove") == "There is no demo to remove.\n"
 
 
