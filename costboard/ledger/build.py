@@ -21,7 +21,8 @@ from costboard.ledger import activity, bill_labels, bill_names, costs, late_pric
 from costboard.ledger.activity import RunsInSpan
 from costboard.ledger.billing import ClusterBill
 from costboard.ledger.calc.billed_hour import LEARNED_FOR_S
-from costboard.ledger.models import RUN_RATE, LedgerCursor, Period
+from costboard.ledger.calc.meter import EarlierCharges
+from costboard.ledger.models import RUN_RATE, Basis, LedgerCursor, Period
 from costboard.ledger.payers import Payer
 from pricing import starter, store, support_calendar
 from pricing.commitments.agreements import Agreements
@@ -143,21 +144,26 @@ def _build_periods(
         else {}
     )
     expected = shared_commitments.expected(cluster) if agreements.commitments else {}
-    last = periods.LastRows()
-    if span_s == HOUR:
+    charges: EarlierCharges = {}
+
+    def each_hour() -> Iterator[periods.PricedPeriod]:
         first_hour_s = floor(cluster.history.first_s, HOUR)
-        built = [periods.before_snapshots(hour_s, of_day) for hour_s in starts_s if hour_s < first_hour_s]
+        for hour_s in (hour_s for hour_s in starts_s if hour_s < first_hour_s):
+            yield periods.PricedPeriod(periods.Built(hour_s), {Basis.BILLED: of_day.before_snapshots(hour_s)})
         watched_s = [hour_s for hour_s in starts_s if hour_s >= first_hour_s]
         batches = [watched_s] if all_runs or not watched_s else activity.readable_together(cluster, watched_s)
         for batch in batches if watched_s else ():
             for hour in activity.in_hours(cluster, batch, all_runs=all_runs):
-                bought = others.get(hour.hour_s, {})
-                built.append(periods.build(cluster, hour, agreements, bought, expected, of_day, last))
+                yield periods.build(cluster, hour, agreements, others.get(hour.hour_s, {}), expected, of_day, charges)
+
+    if span_s == HOUR:
+        built = list(periods.with_rows(each_hour()))
     elif cluster.removed:
         built = [periods.Built(0)]
     else:
         held = activity.held_for_an_hour(cluster, all_runs=all_runs)
-        built = [periods.build(cluster, held, agreements, others.get(0, {}), expected, of_day, last, as_run_rate=True)]
+        rate = periods.build(cluster, held, agreements, others.get(0, {}), expected, of_day, charges, as_run_rate=True)
+        built = list(periods.with_rows([rate]))
     with _my_turn(cursor):
         if shared_commitments.take_turns(agreements) not in (None, cursor.price_version):
             raise OvertakenError("Prices or commitments changed meanwhile.")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, repeat
+from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
@@ -19,7 +19,7 @@ from costboard.ledger.calc.columns import WarningTally
 from costboard.ledger.calc.formats import read_bought, write_bought
 from costboard.ledger.calc.hour import Activity, PricedHour, price_hour
 from costboard.ledger.calc.meter import EarlierCharges, Meter, terms
-from costboard.ledger.calc.rows import NodeSheets, Rows, rows_of
+from costboard.ledger.calc.rows import NodeSheets, Rows
 from costboard.ledger.calc.sheets import Sheet
 from costboard.ledger.models import Basis, Period, Split
 from pricing.commitments.agreements import Agreements
@@ -27,6 +27,7 @@ from pricing.commitments.agreements import Agreements
 _PERIOD_KEY = ("cluster_id", "span_s", "start_s")
 _PERIOD_VALUES = ("stale", "from_s", "to_s", "bought", "agreed_id", "portion_id", "warnings")
 _MOST_KEPT_ROWS = 5000
+_PODS_AT_ONCE = 4000  # over all the hours of a batch, which is then closed
 
 PURCHASE_FIELDS = ("start_s", "from_s", "to_s", "bought")
 
@@ -40,24 +41,40 @@ class Built(NamedTuple):
     purchases: HourlyPurchases = HourlyPurchases(0, 0, [])
     agreed_id: int = 0
     portion_id: int = 0
+    place: int = 0  # among the hours that its `rows` have
 
 
-class LastRows:
-    """A steady cluster's hour is priced as the one before, or its nodes at least are, and then it has those rows."""
+class PricedPeriod(NamedTuple):
+    built: Built  # as yet without rows
+    by_bases: Mapping[Basis, PricedHour]
 
-    def __init__(self) -> None:
-        self.charges: EarlierCharges = {}
-        self._nodes: object = None
-        self._rest: object = None
-        self._on_nodes = NodeSheets(())
-        self._rows: list[tuple[Basis, Rows]] = []
 
-    def of(self, hours: Mapping[Basis, PricedHour]) -> list[tuple[Basis, Rows]]:
-        if (nodes := [priced.nodes for priced in hours.values()]) != self._nodes:
-            self._nodes, self._rest, self._on_nodes = nodes, None, NodeSheets(hours.values())
-        if (rest := {bases: priced._replace(nodes=[]) for bases, priced in hours.items()}) != self._rest:
-            self._rest, self._rows = rest, list(zip(hours, self._on_nodes.rows(hours.values()), strict=True))
-        return self._rows
+def _batches(periods: Iterable[PricedPeriod]) -> Iterator[tuple[list[Built], list[Mapping[Basis, PricedHour]]]]:
+    """Periods on the same bases, and their different hours. A steady cluster's hour is priced as the one before."""
+    built: list[Built] = []
+    hours: list[Mapping[Basis, PricedHour]] = []
+    size = 0
+    for period, by_bases in periods:
+        if [by_bases] != hours[-1:]:
+            if hours and (size > _PODS_AT_ONCE or list(by_bases) != list(hours[-1])):
+                yield built, hours
+                built, hours, size = [], [], 0
+            hours.append(by_bases)
+            size += next(iter(by_bases.values())).size
+        built.append(period._replace(place=len(hours) - 1))
+    if built:
+        yield built, hours
+
+
+def with_rows(periods: Iterable[PricedPeriod]) -> Iterator[Built]:
+    """For at most a day's. Where only the nodes are steady, those are still split once."""
+    last_nodes, on_nodes = None, NodeSheets(())
+    for built, hours in _batches(periods):
+        each = {bases: [hour[bases] for hour in hours] for bases in hours[0]}
+        if (nodes := [[priced.nodes for priced in some] for some in each.values()]) != last_nodes:
+            last_nodes, on_nodes = nodes, NodeSheets(each.values())
+        rows = list(zip(each, on_nodes.rows(each.values()), strict=True))
+        yield from (period._replace(rows=rows) for period in built)
 
 
 def build(
@@ -67,12 +84,12 @@ def build(
     others: Mapping[int, HourlyPurchases],
     expected: Mapping[int, Reporting],
     bill: DayBill,
-    last: LastRows,
+    charges: EarlierCharges,
     as_run_rate: bool = False,
-) -> Built:
+) -> PricedPeriod:
     """`others` is what the clusters bought in the same period, as last built."""
     _, latest_s = cluster.history
-    meter = Meter(agreements.book, latest_s if as_run_rate else activity.hour_s, earlier=last.charges)
+    meter = Meter(agreements.book, latest_s if as_run_rate else activity.hour_s, earlier=charges)
     priced = price_hour(activity, meter)
     span = (latest_s, latest_s + 1) if as_run_rate else (activity.start_s, activity.end_s)
     purchases = HourlyPurchases(*span, meter.bought())
@@ -84,14 +101,10 @@ def build(
     bases = Basis.EFFECTIVE if billed else Basis.EFFECTIVE | Basis.BILLED
     hours = {Basis.LIST | bases: priced} if is_list else {Basis.LIST: priced, bases: effective}
     hours |= {Basis.BILLED: billed} if billed else {}
-    rows = last.of(hours)
     start_s = 0 if as_run_rate else activity.hour_s
     warnings = meter.warnings() + settlement.warnings
-    return Built(start_s, warnings, rows, purchases, agreed_id(agreements, cluster.id, purchases), settlement.id)
-
-
-def before_snapshots(hour_s: int, bill: DayBill) -> Built:
-    return Built(hour_s, rows=[(Basis.BILLED, rows_of(bill.before_snapshots(hour_s)))])
+    agreed = agreed_id(agreements, cluster.id, purchases)
+    return PricedPeriod(Built(start_s, warnings, (), purchases, agreed, settlement.id), hours)
 
 
 def purchases_of(period: Period) -> HourlyPurchases:
@@ -144,10 +157,10 @@ def as_stored(cluster: Cluster, periods: Sequence[Built]) -> Iterator[list[tuple
     every = {id(rows): rows for period in periods for _, rows in period.rows}.values()
     line_ids = costs.line_ids(cluster, dict.fromkeys(key for rows in every for key in rows.used_lines()))
     location_ids = costs.location_ids(key for rows in every for key in rows.locations)
-    for _, alike in groupby(periods, key=lambda one: id(one.rows)):
-        first, *others = alike
-        stored = [(bases, *rows.stored(line_ids, location_ids)) for bases, rows in first.rows]
-        yield from repeat(stored, 1 + len(others))
+    for _, together in groupby(periods, key=lambda one: id(one.rows)):
+        batch = list(together)
+        stored = [(bases, rows.stored(line_ids, location_ids)) for bases, rows in batch[0].rows]
+        yield from ([(bases, *hours[period.place]) for bases, hours in stored] for period in batch)
 
 
 def save(cluster: Cluster, span_s: int, periods: Sequence[Built]) -> dict[int, Mapping[Basis, Sheet]]:
@@ -159,7 +172,7 @@ def save(cluster: Cluster, span_s: int, periods: Sequence[Built]) -> dict[int, M
         for period, stored in zip(periods, as_stored(cluster, periods), strict=True):
             which, by_bases = (cluster.id, span_s, period.start_s), {bases: sheet for bases, sheet, _ in stored}
             splits.extend((*which, int(bases), period.purchases.from_s, split) for bases, _, split in stored)
-            if all(len(rows.amounts.line_ids) < _MOST_KEPT_ROWS for _, rows in period.rows):
+            if all(len((one.by_location or one).line_ids) < _MOST_KEPT_ROWS for one in by_bases.values()):
                 kept[period.start_s] = by_bases
             yield period.start_s, by_bases
 

@@ -143,6 +143,12 @@ class PricedHour(NamedTuple):
     fargate_nodes: Mapping[str, NodeFacts] = {}  # by name. They cost nothing, but tell their pods' zones
     extras: Sequence[Extra] = ()
 
+    @property
+    def size(self) -> int:
+        """About how many rows it has before they are summed."""
+        on_nodes = sum(1 + len(node.allocations) for node in self.nodes)
+        return on_nodes + len(self.fargate) + len(self.strays) + len(self.assets) + len(self.extras)
+
 
 def with_accelerators(node: NodeFacts, gpus: int, allocation: PodAllocation) -> tuple[PodAllocation, bool]:
     """The allocation with its part of the node's GPUs, and whether that is known."""

@@ -4,8 +4,9 @@ Each pod's own cost would be too much to keep. Each node's is not, and with the 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,10 +41,18 @@ class HourSplit(NamedTuple):
             for table in self
         )
 
-    def encode(self) -> bytes:
-        """Compressed by Zstandard: a MessagePack array of three maps, from a column's name to little-endian doubles."""
-        tables = [{name: np.asarray(column, _STORED).tobytes() for name, column in table.items()} for table in self]
-        return compressed(msgpack.encode(tables))
+    def encode(self, hours: int) -> Iterator[bytes]:
+        """Each hour of tables that have an ascending `hour`, as `joined` gives them.
+
+        Compressed by Zstandard: a MessagePack array of three maps, from a column's name to little-endian doubles.
+        """
+
+        def by_hour(table: Table) -> Iterator[dict[str, memoryview]]:
+            columns = {name: np.ascontiguousarray(one, _STORED).data for name, one in table.items() if name != "hour"}
+            for first, end in pairwise(np.searchsorted(table.get("hour", ()), range(hours + 1)).tolist()):
+                yield {name: column[first:end] for name, column in columns.items()} if end > first else {}
+
+        return (compressed(msgpack.encode(tables)) for tables in zip(*map(by_hour, self), strict=True))
 
 
 def joined(stored: Iterable[bytes | memoryview]) -> HourSplit:

@@ -1,15 +1,18 @@
-"""Summing a priced hour into ledger rows. All nodes are split at once, since a cluster can have 150,000 pods."""
+"""Summing priced hours into ledger rows.
+
+All nodes are split at once, since a cluster can have 150,000 pods. A small cluster's hours are taken together too.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from fractions import Fraction
 from functools import cache
-from itertools import chain, count
-from typing import NamedTuple
+from itertools import chain, count, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clusters.records import FARGATE, NodeFacts
+from clusters.history.run_times import Run
+from clusters.records import FARGATE, NodeFacts, PodFacts
 from costboard.ledger.calc import sheets
 from costboard.ledger.calc.columns import (
     ASSET_PARTS,
@@ -28,39 +31,54 @@ from costboard.ledger.calc.columns import (
 from costboard.ledger.calc.hour import NodeHour, PodAllocation, PricedHour
 from costboard.ledger.calc.hour_split import HourSplit, Table
 from costboard.ledger.calc.sheets import LOCATIONS, Numbers, Sheet, union
-from costboard.ledger.calc.split import RESOURCES, NodeSplits, ResourceAmounts, pools
+from costboard.ledger.calc.split import RESOURCES, NodeSplits, pools
 from pricing.fargate import MIB
 
-# The values of `COLUMNS` for what is not on a node, by line, location and pod run, or 0.
-_Others = Mapping[tuple[LineKey, LocationKey, int], list[int]]
+# The values of `COLUMNS` for what is not on a node, by `LineKey`, `LocationKey` and pod run, or 0.
+_Others = Mapping[tuple[tuple[Any, ...], tuple[str, ...], int], list[int]]
+_HOUR = 2**57  # a row's id is that in a sheet by location, plus this times the place of its hour
 _ROUNDING, _SECONDS, _UNPRICED, _CPU, _MEMORY = (
     COLUMN[name] for name in ("rounding", "seconds", "unpriced_seconds", "millicore_seconds", "mib_seconds")
 )
 _ESTIMATED, _BILLED = COLUMN["estimated"], COLUMN["billed"]
 
 
-class Rows(NamedTuple):
-    """An hour's amounts, before its lines and locations have ids. Until then they go by their places in the lists."""
+def _each_hour(sheet: Sheet, hours: int, unit: int) -> Iterator[Sheet]:
+    edges, ids = sheet.line_ids.searchsorted(np.arange(hours + 1) * unit), sheet.line_ids % unit
+    for first, end in pairwise(edges.tolist()):
+        yield Sheet(ids[first:end], {name: numbers[first:end] for name, numbers in sheet.columns.items()})
 
+
+class Rows(NamedTuple):
+    """Some hours' amounts, before their lines and locations have ids. Until then they go by their places in lists."""
+
+    hours: int
     lines: list[LineKey]
     locations: list[LocationKey]
-    amounts: Sheet  # by line and location
-    split: HourSplit
+    amounts: Sheet  # by hour, line and location
+    split: HourSplit  # whose tables have the `hour`, ascending
 
     def negated(self) -> "Rows":
         columns = {name: -numbers for name, numbers in self.amounts.columns.items()}
         return self._replace(amounts=self.amounts._replace(columns=columns))
 
-    def stored(self, line_ids: Mapping[LineKey, int], location_ids: Mapping[LocationKey, int]) -> tuple[Sheet, bytes]:
-        """Its sheet, and its encoded `HourSplit`."""
+    def stored(
+        self, line_ids: Mapping[LineKey, int], location_ids: Mapping[LocationKey, int]
+    ) -> list[tuple[Sheet, bytes]]:
+        """Each hour's sheet, and its encoded `HourSplit`."""
         lines = np.array([line_ids.get(key, 0) for key in self.lines], np.int64)
         locations = np.array([location_ids[key] for key in self.locations], np.int64)
-        of_line, of_location = np.divmod(self.amounts.line_ids, LOCATIONS)
-        by_location = Sheet.summing(lines[of_line] * LOCATIONS + locations[of_location], self.amounts.columns)
-        return Sheet.of_locations(by_location), self.split.with_ids(lines, locations).encode()
+        hour, cell = np.divmod(self.amounts.line_ids, _HOUR)
+        ids = hour * _HOUR + lines[cell // LOCATIONS] * LOCATIONS + locations[cell % LOCATIONS]
+        located = Sheet.summing(ids, self.amounts.columns)
+        by_line = _each_hour(Sheet.of_locations(located), self.hours, _HOUR // LOCATIONS)
+        by_location = _each_hour(located, self.hours, _HOUR)
+        splits = self.split.with_ids(lines, locations).encode(self.hours)
+        each = zip(by_line, by_location, splits, strict=True)
+        return [(Sheet(own.line_ids, own.columns, where), split) for own, where, split in each]
 
     def used_lines(self) -> list[LineKey]:
-        return [self.lines[place] for place in union([self.amounts.line_ids // LOCATIONS]).tolist()]
+        return [self.lines[place] for place in union([self.amounts.line_ids % _HOUR // LOCATIONS]).tolist()]
 
 
 class _Numbering:
@@ -68,23 +86,27 @@ class _Numbering:
 
     def __init__(self) -> None:
         self.lines: dict[tuple[object, ...], int] = defaultdict(count().__next__)
-        self.locations: dict[LocationKey, int] = defaultdict(count().__next__)
+        self.locations: dict[tuple[str, ...], int] = defaultdict(count().__next__)
 
 
-def _location(node: NodeFacts) -> LocationKey:
-    return LocationKey(node.region, node.zone, node.zone_id, "" if node.manager == FARGATE else node.instance_type)
+def _location(node: NodeFacts) -> tuple[str, ...]:
+    """A `LocationKey`. Plain tuples stand for those and for lines here, since they are much quicker to make."""
+    return node.region, node.zone, node.zone_id, "" if node.manager == FARGATE else node.instance_type
 
 
-def _rows_of(nodes: Sequence[NodeHour], locations: Numbers, numbering: _Numbering) -> tuple[Numbers, list[Numbers]]:
-    """The ids of the rows, and the places among them of the allocations and of the nodes' reserved and usable idle."""
+def _rows_of(nodes: Sequence[NodeHour], where: Numbers, numbering: _Numbering) -> tuple[Numbers, list[Numbers]]:
+    """The ids of the rows, and the places among them of the allocations and of the nodes' reserved and usable idle.
+
+    `where` is the part of an id that tells the hour and the location.
+    """
     lines, allocated, of_pods, of_idle = numbering.lines, RowType.ALLOCATED, [], []
     for node in nodes:
         group, bought_as = node.node.facts.node_group, node.node.facts.capacity_type
         pods = (allocation.pod.facts for allocation in node.allocations)
         of_pods += [lines[allocated, "", pod.workload_id, pod.label_set_id, group, bought_as] for pod in pods]
         of_idle.append([lines[RowType.IDLE, part, None, None, group, bought_as] for part in (RESERVED, USABLE)])
-    pod_ids = np.array(of_pods, np.int64) * LOCATIONS + locations.repeat([len(node.allocations) for node in nodes])
-    each = [pod_ids, *(np.array(of_idle).T * LOCATIONS + locations)]
+    pod_ids = np.array(of_pods, np.int64) * LOCATIONS + where.repeat([len(node.allocations) for node in nodes])
+    each = [pod_ids, *(np.array(of_idle).T * LOCATIONS + where)]
     ids = union(each)
     return ids, [ids.searchsorted(some) for some in each]
 
@@ -100,7 +122,7 @@ def _pools(nodes: Sequence[NodeHour]) -> dict[tuple[str, int], Numbers]:
     return found
 
 
-def _beyond(allocations: Sequence[PodAllocation], counts: Numbers, held: Numbers) -> Table:
+def _beyond(allocations: Sequence[PodAllocation], counts: Numbers, hour: Numbers, held: Numbers) -> Table:
     """See `HourSplit`. No GPU counts as requested, since what a request comes to depends on the node."""
     places = [place for place, allocation in enumerate(allocations) if allocation.is_beyond_requests]
     if not places:
@@ -110,25 +132,26 @@ def _beyond(allocations: Sequence[PodAllocation], counts: Numbers, held: Numbers
     ids, seconds, cpu, memory = np.fromiter(chain.from_iterable(each), np.int64).reshape(-1, 4).T
     more = held[:, places] - np.array([cpu, memory, 0 * cpu]) * seconds
     table = {f"held/{resource}": one for resource, one in zip(RESOURCES, more, strict=True) if one.any()}
-    table |= {"id": ids, "node": np.arange(len(counts)).repeat(counts)[places]}
-    order = ids.argsort()  # in which they are quicker to find among the runs
+    node = np.arange(len(counts)).repeat(counts)[places]
+    table |= {"id": ids, "hour": hour[node], "node": node - hour.searchsorted(hour[node])}
+    order = np.lexsort((ids, table["hour"]))  # in which they are quicker to find among the runs
     return {name: numbers[order] for name, numbers in table.items()}
 
 
 class _OnNodes(NamedTuple):
     amounts: Sheet
     table: Table  # as in `HourSplit.nodes`, but for the pools
-    pools: Mapping[str, Sheet]  # by resource
+    pools: Mapping[str, Sheet]  # by resource, with each node's hour for an id
     beyond: Table
 
 
 class _Nodes:
-    """What the pods hold of an hour's nodes, which is the same at any price."""
+    """What the pods hold of the nodes, which is the same at any price. `hour` has the place of each node's."""
 
-    def __init__(self, nodes: Sequence[NodeHour], numbering: _Numbering) -> None:
+    def __init__(self, nodes: Sequence[NodeHour], hour: Numbers, numbering: _Numbering) -> None:
         self._nodes, self._measures = nodes, {}
         locations = np.array([numbering.locations[_location(node.node.facts)] for node in nodes])
-        self._ids, self._places = _, (of_pods, _, of_usable) = _rows_of(nodes, locations, numbering)
+        self._ids, self._places = _, (of_pods, _, of_usable) = _rows_of(nodes, hour * _HOUR + locations, numbering)
         allocations = [allocation for node in nodes for allocation in node.allocations]
         counts, node_s = np.array([(len(node.allocations), node.seconds) for node in nodes]).T
         unpriced = np.array([node.charge is None or node.charge.partly_unpriced for node in nodes])
@@ -148,8 +171,8 @@ class _Nodes:
         capacity, reserved = np.fromiter(sizes, np.int64).reshape(-1, 2, 3).transpose(1, 2, 0) * node_s
         self._fleet = cache(lambda resource: NodeSplits(counts, held[resource], capacity[resource], reserved[resource]))
         self._table = {"id": np.array([node.node.id or 0 for node in nodes]), "location": locations, "seconds": node_s}
-        self._table["unpriced_seconds"] = np.where(unpriced, node_s, 0)
-        self.beyond = _beyond(allocations, counts, held)
+        self._table |= {"hour": hour, "unpriced_seconds": np.where(unpriced, node_s, 0)}
+        self.beyond = _beyond(allocations, counts, hour, held)
 
     def are(self, nodes: Sequence[NodeHour]) -> bool:
         return all(
@@ -181,7 +204,7 @@ class _Nodes:
         table = dict(self._table)
         for resource in pooled:
             table |= {f"{name}/{RESOURCES[resource]}": one for name, one in self._fleet(resource).sizes.items()}
-        pools_by_resource = {RESOURCES[resource]: Sheet(table["id"], found) for resource, found in pooled.items()}
+        pools_by_resource = {RESOURCES[resource]: Sheet(table["hour"], found) for resource, found in pooled.items()}
         return _OnNodes(Sheet(self._ids, dict(columns)), table, pools_by_resource, self.beyond)
 
     def _split(self, fleet: NodeSplits, pool: Numbers) -> Numbers:
@@ -200,10 +223,10 @@ class _Nodes:
 def _add_assets(rows: _Others, priced: PricedHour) -> None:
     for asset in priced.assets:
         facts = asset.run.facts
-        location = LocationKey(facts.region, facts.availability_zone if asset.part == VOLUME else "")
+        location = facts.region, facts.availability_zone if asset.part == VOLUME else "", "", ""
         for time_share, amount in asset.shares:
             row_type = RowType.ALLOCATED if time_share.party else RowType.OVERHEAD
-            row = rows[LineKey(row_type, asset.part, *time_share.party or ()), location, 0]
+            row = rows[(row_type, asset.part, *(time_share.party or (None, None)), "", ""), location, 0]
             row[COLUMN[ASSET_PARTS[asset.part]]] += amount
             row[_ESTIMATED] += amount if (asset.estimated or facts.assumed) and not asset.from_bill else 0
             row[_BILLED] += amount if asset.from_bill else 0
@@ -216,29 +239,27 @@ def _add_assets(rows: _Others, priced: PricedHour) -> None:
 def _elsewhere(priced: PricedHour) -> _Others:
     rows: _Others = defaultdict(lambda: [0] * len(COLUMNS))
 
-    def pod_row(allocation: PodAllocation, capacity_type: str, is_priced: bool) -> list[int]:
-        facts = allocation.pod.facts
+    def pod_row(pod: Run[PodFacts], seconds: int, holds: Sequence[int], bought_as: str, is_priced: bool) -> list[int]:
+        facts = pod.facts
         node = priced.fargate_nodes.get(facts.node_name)
         location = _location(node) if node and node.region else LocationKey(facts.region or priced.region)
-        line = LineKey(RowType.ALLOCATED, "", facts.workload_id, facts.label_set_id, "", capacity_type)
-        row = rows[line, location, allocation.pod.id or 0]
-        row[_SECONDS] += allocation.seconds
-        row[_UNPRICED] += 0 if is_priced else allocation.seconds
-        row[_CPU] += allocation.holds.cpu_millicores * allocation.seconds
-        row[_MEMORY] += allocation.holds.memory_bytes * allocation.seconds // MIB
+        row = rows[(RowType.ALLOCATED, "", facts.workload_id, facts.label_set_id, "", bought_as), location, pod.id or 0]
+        row[_SECONDS] += seconds
+        row[_UNPRICED] += 0 if is_priced else seconds
+        row[_CPU] += holds[0] * seconds
+        row[_MEMORY] += holds[1] * seconds // MIB
         return row
 
     for pod in priced.fargate:
         millicores, mib = pod.charge.size if pod.charge else (0, 0)
-        billed = PodAllocation(pod.pod, pod.billed_s, ResourceAmounts(millicores, mib * MIB))
-        row = pod_row(billed, FARGATE, bool(pod.amounts))
+        row = pod_row(pod.pod, pod.billed_s, (millicores, mib * MIB), FARGATE, bool(pod.amounts))
         row[_ROUNDING] += pod.rounding
         row[_ESTIMATED] += pod.cost if pod.estimated else 0
         row[_BILLED] += pod.from_bill
         for component, amount in zip(("cpu", "memory", "storage"), pod.amounts, strict=False):
             row[COLUMN[component]] += amount
     for stray in priced.strays:
-        pod_row(stray, "", is_priced=False)
+        pod_row(stray.pod, stray.seconds, stray.holds, "", is_priced=False)
     for fee in priced.fees:
         row = rows[LineKey(RowType.OVERHEAD, fee.name), LocationKey(priced.region), 0]
         row[COLUMN["fees"]] += fee.amount or 0
@@ -255,11 +276,13 @@ def _elsewhere(priced: PricedHour) -> _Others:
     return rows
 
 
-def _with_gap(sheet: Sheet, unobserved: Fraction) -> Sheet:
-    """What was not observed is an estimate, whatever its price."""
+def _with_gaps(sheet: Sheet, hours: Sequence[PricedHour], hour: Numbers) -> Sheet:
+    """What was not observed is an estimate, whatever its price. `hour` has the place of each row's."""
+    if not any(priced.unobserved for priced in hours):
+        return sheet
+    part, of = np.array([priced.unobserved.as_integer_ratio() for priced in hours])[hour].T
 
     def estimate(whole: Numbers, estimated: Numbers) -> Numbers:
-        part, of = unobserved.as_integer_ratio()
         return np.asarray(estimated + (2 * (whole - estimated) * part + of) // (2 * of))
 
     own = estimate(sheet.column(*COMPONENTS), sheet.column("estimated"))
@@ -268,42 +291,49 @@ def _with_gap(sheet: Sheet, unobserved: Fraction) -> Sheet:
 
 
 class NodeSheets:
-    """What the nodes of one hour come to at several prices. Hours that differ only in the rest can share it."""
+    """What the nodes of some hours come to on several bases. Hours that differ only in the rest can share it."""
 
-    def __init__(self, hours: Iterable[PricedHour]) -> None:
-        self._numbering, nodes = _Numbering(), None
+    def __init__(self, bases: Iterable[Sequence[PricedHour]]) -> None:
+        self._numbering, held = _Numbering(), None
         self._on_nodes: list[_OnNodes | None] = []
-        for priced in hours:
-            if priced.nodes and not (nodes and nodes.are(priced.nodes)):
-                nodes = _Nodes(priced.nodes, self._numbering)
-            self._on_nodes.append(nodes.priced(priced.nodes) if nodes else None)
+        for hours in bases:
+            nodes = [node for priced in hours for node in priced.nodes]
+            if nodes and not (held and held.are(nodes)):
+                hour = np.arange(len(hours)).repeat([len(priced.nodes) for priced in hours])
+                held = _Nodes(nodes, hour, self._numbering)
+            self._on_nodes.append(held.priced(nodes) if held else None)
 
-    def _rows(self, priced: PricedHour, on_nodes: _OnNodes | None) -> Rows:
-        def as_observed(sheet: Sheet) -> Sheet:
-            return _with_gap(sheet, priced.unobserved) if priced.unobserved else sheet
-
-        lines, locations, rows = self._numbering.lines, self._numbering.locations, _elsewhere(priced)
-        keys = [(lines[line], locations[at], pod, bool(line.workload_id and not line.part)) for line, at, pod in rows]
-        of_line, of_location, pods, of_workloads = np.array(keys, np.int64).reshape(-1, 4).T
-        table = np.array(list(rows.values()), np.int64).reshape(-1, len(COLUMNS)).T
+    def _rows(self, hours: Sequence[PricedHour], on_nodes: _OnNodes | None) -> Rows:
+        lines, locations, each = self._numbering.lines, self._numbering.locations, list(map(_elsewhere, hours))
+        keys = [
+            (place, lines[line], locations[at], pod, bool(line[2] and not line[1]))  # a workload's, and no asset
+            for place, rows in enumerate(each)
+            for line, at, pod in rows
+        ]
+        hour, of_line, of_location, pods, of_workloads = np.fromiter(keys, (np.int64, 5)).T
+        values = chain.from_iterable([row for rows in each for row in rows.values()])
+        table = np.fromiter(values, np.int64).reshape(-1, len(COLUMNS)).T
         others = Sheet(pods, {COLUMNS[used]: table[used] for used in np.flatnonzero(table.any(axis=1))})
-        parts = [Sheet.summing(of_line * LOCATIONS + of_location, others.columns)]
-        split = HourSplit({}, {}, {})
-        if (kept := of_workloads > 0).any():
-            columns = {"id": pods, "line": of_line, "location": of_location, **as_observed(others).columns}
-            split = split._replace(elsewhere={name: numbers[kept] for name, numbers in columns.items()})
+        parts = [Sheet.summing(hour * _HOUR + of_line * LOCATIONS + of_location, others.columns)]
+        columns = {"id": pods, "hour": hour, "line": of_line, "location": of_location}
+        columns |= _with_gaps(others, hours, hour).columns
+        split = HourSplit({}, {}, {name: numbers[of_workloads > 0] for name, numbers in columns.items()})
         if on_nodes:
             parts.append(on_nodes.amounts)
             nodes = dict(on_nodes.table)
-            for resource, pools_of in on_nodes.pools.items():
-                nodes |= {f"{name}/{resource}": pool for name, pool in as_observed(pools_of).columns.items()}
+            for resource, found in on_nodes.pools.items():
+                observed = _with_gaps(found, hours, found.line_ids)
+                nodes |= {f"{name}/{resource}": pool for name, pool in observed.columns.items()}
             split = split._replace(nodes=nodes, beyond=on_nodes.beyond)
-        amounts = as_observed(sheets.add(parts).without_zeros())
-        return Rows(list(map(LineKey._make, lines)), list(locations), amounts, split)
+        amounts = sheets.add(parts).without_zeros()
+        amounts = _with_gaps(amounts, hours, amounts.line_ids // _HOUR)
+        return Rows(
+            len(hours), list(map(LineKey._make, lines)), list(map(LocationKey._make, locations)), amounts, split
+        )
 
-    def rows(self, hours: Iterable[PricedHour]) -> Iterator[Rows]:
-        return map(self._rows, hours, self._on_nodes)
+    def rows(self, bases: Iterable[Sequence[PricedHour]]) -> Iterator[Rows]:
+        return map(self._rows, bases, self._on_nodes)
 
 
 def rows_of(priced: PricedHour) -> Rows:
-    return next(NodeSheets([priced]).rows([priced]))
+    return next(NodeSheets([[priced]]).rows([[priced]]))

@@ -4,10 +4,10 @@ A year of 10,000 workloads is four million rows to a database, and a few dozen a
 """
 
 import threading
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
+from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ Names = Sequence[str | None]
 _STORED = np.dtype("<i8")
 LOCATIONS = 2**20  # a sheet by location names a row by its line's id times this, plus its location's id
 AT_ONCE = 8  # sheets in memory: holding a year of them costs more in page faults than adding them up does
+_FEW_ROWS, _SMALL_AT_ONCE = 250, 64  # smaller sheets are quicker to add end to end than one by one
 
 # A stored sheet names its columns by these ids. An id is never changed or used again, and is below `_FORMAT_BIT`.
 COLUMN_IDS = {
@@ -237,13 +238,13 @@ def union(each: Iterable[Numbers]) -> Numbers:
 
 def _sum(parts: Sequence[Sheet]) -> Sheet:
     line_ids = union(part.line_ids for part in parts)
-    sums: dict[str, Numbers] = defaultdict(lambda: np.zeros(len(line_ids), np.int64))
-    for part in parts:
-        places = line_ids.searchsorted(part.line_ids)
-        for name, numbers in part.columns.items():
-            np.add.at(sums[name], places, numbers)
+    places = line_ids.searchsorted(np.concatenate([line_ids[:0], *(part.line_ids for part in parts)]))
+    sums = {}
+    for name in dict.fromkeys(chain.from_iterable(part.columns for part in parts)):
+        each = [part.columns[name] if name in part.columns else part.column() for part in parts]
+        np.add.at(sums.setdefault(name, np.zeros(len(line_ids), np.int64)), places, np.concatenate(each))
     located = [part.by_location for part in parts if part.by_location]
-    return Sheet(line_ids, dict(sums), _sum(located) if 0 < len(located) == len(parts) else None)
+    return Sheet(line_ids, sums, _sum(located) if 0 < len(located) == len(parts) else None)
 
 
 def _sum_alike(one: Sheet, other: Sheet) -> Sheet:
@@ -254,11 +255,12 @@ def _sum_alike(one: Sheet, other: Sheet) -> Sheet:
 
 def add(sheets: Iterable[Sheet]) -> Sheet:
     """The sum is known by location only if every part is."""
-    by_lines: dict[bytes, Sheet] = {}  # a steady cluster's sheets have the same lines, which are quick to add
-    for sheet in sheets:
-        same = by_lines.get(key := sheet.line_ids.tobytes())
+    by_lines: dict[object, Sheet] = {}  # a steady cluster's sheets have the same lines, which are quick to add
+    for place, sheet in enumerate(sheets):
+        is_small = len(sheet.line_ids) < _FEW_ROWS
+        same = by_lines.get(key := place if is_small else sheet.line_ids.tobytes())
         by_lines[key] = _sum_alike(same, sheet) if same else sheet
-        if len(by_lines) > AT_ONCE:
-            by_lines = {b"so far": _sum(list(by_lines.values()))}
+        if len(by_lines) > (_SMALL_AT_ONCE if is_small else AT_ONCE):
+            by_lines = {"so far": _sum(list(by_lines.values()))}
     parts = list(by_lines.values())
     return parts[0] if len(parts) == 1 else _sum(parts)
