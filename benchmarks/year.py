@@ -99,7 +99,10 @@ def _runs(cluster, keys, row_ids):
         for resource, request in (("cpu", 500), ("memory", 2**30)):
             columns |= {f"held/{resource}": counts * request * HOUR, f"whole/{resource}": 40 * request * HOUR * each}
             columns[f"{resource}/{resource}"] = 10**8 * each
-        split, bases = next(HourSplit(columns | {"hour": 0 * columns["id"]}, {}, {}).encode(1)), int(Basis.LIST | Basis.EFFECTIVE)
+        split, bases = (
+            next(HourSplit(columns | {"hour": 0 * columns["id"]}, {}, {}).encode(1)),
+            int(Basis.LIST | Basis.EFFECTIVE),
+        )
         spans = [(HOUR, at_s, at_s) for at_s in range(day_s, min(day_s + DAY, latest_s), HOUR)]
         spans += [(RUN_RATE, 0, latest_s)] if day_s + DAY > latest_s else []
         fields = ("span_s", "start_s", "from_s", "cluster_id", "basis", "data")

@@ -65,7 +65,8 @@ def next_version() -> int:
 
 
 def read(stored: QuerySet[StoredPrice]) -> list[Price]:
-    return [Price(Item(*row[:6]), row[6], row[7], Source(row[8]), row[9]) for row in stored.values_list(*_COLUMNS)]
+    item, source = cache(Item._make), cache(Source)  # a history repeats them
+    return [Price(item(row[:6]), row[6], row[7], source(row[8]), row[9]) for row in stored.values_list(*_COLUMNS)]
 
 
 def _stored_beside(batch: list[Price]) -> list[Price]:
@@ -156,9 +157,13 @@ def price_book(demo: bool = False) -> PriceBook:
                 by_name[price.item.name].append(price)
         return by_name
 
+    @cache
+    def in_all_zones(item: Item) -> list[Price]:
+        return read(stored.filter(region=item.region, purchase=item.purchase, os=item.os, name=item.name))
+
     def prices_of(item: Item) -> list[Price]:
         if item.purchase in (SPOT, SPOT_PER_DOLLAR):  # whose history is long
-            return read(stored.filter(region=item.region, purchase=item.purchase, os=item.os, name=item.name))
+            return in_all_zones(item.regional)
         return whole_list(item.region, item.os, item.purchase)[item.name]
 
     @cache

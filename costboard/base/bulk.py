@@ -7,6 +7,7 @@ from typing import Any
 from django.db import connection, models
 
 MOST_IN_A_QUERY = 10_000  # values; SQLite takes 32,766
+_STAND_IN = 2**31 - 100  # a number that no query has of its own, and that fits any column
 
 
 def _names(*names: str) -> list[str]:
@@ -19,13 +20,31 @@ def _for_each(sql: str, rows: Iterable[Sequence[Any]]) -> None:
             cursor.executemany(sql, listed)
 
 
-def prepared(query: Callable[[], models.QuerySet[Any, Any]]) -> Callable[[], list[Any]]:
-    """For a query that never changes and that every page asks: writing it takes ten times as long as running it."""
-    written = cache(lambda: query().query.sql_with_params())
+def written_once(query: Callable[..., models.QuerySet[Any, Any]]) -> Callable[..., tuple[str, list[Any]]]:
+    """The SQL and the parameters of a query that is often asked, with only some whole numbers changed.
 
-    def rows() -> list[Any]:
+    Writing it takes ten times as long as running it. `query` must use its arguments as they are.
+    """
+
+    @cache
+    def written(stand_ins: range) -> tuple[str, Sequence[Any]]:
+        return query(*stand_ins).query.sql_with_params()
+
+    def statement(*numbers: int) -> tuple[str, list[Any]]:
+        sql, parameters = written(stand_ins := range(_STAND_IN, _STAND_IN + len(numbers)))
+        given = dict(zip(stand_ins, numbers, strict=True))
+        return sql, [given.get(one, one) for one in parameters]
+
+    return statement
+
+
+def prepared(query: Callable[..., models.QuerySet[Any, Any]]) -> Callable[..., list[Any]]:
+    """The rows of a query that is `written_once`."""
+    statement = written_once(query)
+
+    def rows(*numbers: int) -> list[Any]:
         with connection.cursor() as cursor:
-            cursor.execute(*written())
+            cursor.execute(*statement(*numbers))
             return list(cursor.fetchall())
 
     return rows

@@ -13,7 +13,7 @@ from django.db import transaction
 from clusters.history import runs
 from clusters.kube.load_balancers import name_in
 from clusters.kube.volumes import EBS
-from clusters.models import BalancerRun, Cluster, NodeRun, PodRun, VolumeRun, Workload
+from clusters.models import Cluster, Workload
 from clusters.records import FARGATE
 from costboard.base.clock import DAY, HOUR, floor, month_start, rfc3339
 from costboard.base.digest import content_id
@@ -53,7 +53,7 @@ def _hours(run: Any, day_s: int) -> float:
 
 
 def _of_nodes(cluster: Cluster, day_s: int, meter: Meter, month_hours: int) -> Iterator[_Usage]:
-    for run in runs.read_nodes(NodeRun.objects.filter(cluster=cluster).touching(day_s, day_s + DAY)):
+    for run in runs.nodes_during(cluster.id, day_s, day_s + DAY):
         facts, hours = run.facts, _hours(run, day_s)
         if hours and facts.manager != FARGATE and (charge := node_charge(meter, facts, 0)):
             item, usd = charge.items[""], charge.price.nano * hours / NANO
@@ -67,11 +67,9 @@ def _of_nodes(cluster: Cluster, day_s: int, meter: Meter, month_hours: int) -> I
 
 
 def _of_the_rest(cluster: Cluster, day_s: int, meter: Meter, arn: str) -> Iterator[_Usage]:
-    def touching(model: Any) -> Any:
-        return model.objects.filter(cluster=cluster).touching(day_s, day_s + DAY)
-
+    day = cluster.id, day_s, day_s + DAY
     namespaces = dict(Workload.objects.filter(cluster=cluster).values_list("id", "namespace"))
-    for pod in runs.read_pods(touching(PodRun).filter(on_fargate=True)):
+    for pod in runs.fargate_pods_during(*day):
         if (hours := _hours(pod, day_s)) and (charge := fargate_charge(meter, pod.facts, cluster.region, 0)):
             resource = arn.format(
                 "eks", f"pod/{cluster.name}/{namespaces[pod.facts.workload_id]}/{pod.facts.name}/{pod.uid}"
@@ -80,10 +78,10 @@ def _of_the_rest(cluster: Cluster, day_s: int, meter: Meter, arn: str) -> Iterat
                 yield _Usage(
                     resource, usage_type, hours, hourly * hours / NANO, Item(cluster.region, name), "AmazonEKS"
                 )
-    for volume in runs.read_volumes(touching(VolumeRun).filter(driver=EBS)):
+    for volume in (run for run in runs.volumes_during(*day) if run.facts.driver == EBS):
         usd = sum(one.hourly for one in volume_charge(meter, volume.facts, 0) or ()) * _hours(volume, day_s) / NANO
         yield _Usage(volume.facts.volume_id, f"EBS:VolumeUsage.{volume.facts.type}", 1, usd)
-    for balancer in runs.read_balancers(touching(BalancerRun)):
+    for balancer in runs.balancers_during(*day):
         hours, name = _hours(balancer, day_s), name_in(balancer.facts.name)
         usd = sum(one.hourly for one in balancer_charge(meter, balancer.facts, 0) or ()) * hours / NANO
         resource = arn.format("elasticloadbalancing", f"loadbalancer/app/{name}/{content_id(name):016x}")

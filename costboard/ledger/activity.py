@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby, repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from django.conf import settings
@@ -11,7 +12,7 @@ from clusters.asset_records import BalancerFacts, VolumeFacts
 from clusters.history import runs
 from clusters.history.run_times import Run
 from clusters.kube.selectors import Party, Selected, Selector, select
-from clusters.models import BalancerRun, Cluster, LabelSet, NodeRun, PodRun, Stretch, VolumeRun, Workload
+from clusters.models import Cluster, LabelSet, NodeRun, PodRun, Stretch, Workload
 from clusters.records import NodeFacts, PodFacts
 from clusters.usage import samples
 from costboard.base import bulk
@@ -21,10 +22,6 @@ from costboard.ledger.calc.assets import AssetRuns, selectors_of
 from costboard.ledger.calc.hour import Activity
 
 _MOST_RUNS = 200_000  # of pods. A day with more is read in about as many parts as it has multiples of this
-
-
-def _on(node_names: Collection[str] | None) -> tuple[Q, Q]:
-    return (Q(), Q()) if node_names is None else (Q(name__in=node_names), Q(node_name__in=node_names))
 
 
 def selected(selectors: Collection[Selector], parties: Collection[Party]) -> dict[Selector, Selected]:
@@ -38,10 +35,7 @@ def selected(selectors: Collection[Selector], parties: Collection[Party]) -> dic
 
 
 def _asset_runs(cluster: Cluster, start_s: int, end_s: int) -> tuple[list[Run[VolumeFacts]], list[Run[BalancerFacts]]]:
-    return (
-        runs.read_volumes(VolumeRun.objects.filter(cluster=cluster).touching(start_s, end_s)),
-        runs.read_balancers(BalancerRun.objects.filter(cluster=cluster).touching(start_s, end_s)),
-    )
+    return runs.volumes_during(cluster.id, start_s, end_s), runs.balancers_during(cluster.id, start_s, end_s)
 
 
 def _selectors(balancers: Iterable[Run[BalancerFacts]]) -> set[Selector]:
@@ -88,10 +82,12 @@ class RunsInSpan(NamedTuple):
 
 
 def read(cluster: Cluster, start_s: int, end_s: int, node_names: Collection[str] | None = None) -> RunsInSpan:
-    some_nodes, some_pods = _on(node_names)
-    nodes = runs.read_nodes(NodeRun.objects.filter(some_nodes, cluster=cluster).touching(start_s, end_s))
-    pods = runs.read_pods_by_node(PodRun.objects.filter(some_pods, cluster=cluster).touching(start_s, end_s))
-    return RunsInSpan(nodes, pods, _assets(*_asset_runs(cluster, start_s, end_s), pods) if node_names is None else None)
+    if node_names is None:
+        nodes, pods = runs.nodes_during(cluster.id, start_s, end_s), runs.pods_during(cluster.id, start_s, end_s)
+        return RunsInSpan(nodes, pods, _assets(*_asset_runs(cluster, start_s, end_s), pods))
+    nodes = runs.read_nodes(NodeRun.objects.filter(cluster=cluster, name__in=node_names).touching(start_s, end_s))
+    pods = runs.read_pods(PodRun.objects.filter(cluster=cluster, node_name__in=node_names).touching(start_s, end_s))
+    return RunsInSpan(nodes, sorted(pods, key=attrgetter("facts.node_name")), None)
 
 
 def readable_together(cluster: Cluster, hours_s: Sequence[int]) -> list[Sequence[int]]:

@@ -3,7 +3,8 @@
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -55,6 +56,7 @@ from pricing.models import BillDelivery
 
 _DAYS_OF_RATES, _DAYS_OF_OVERHEAD = 2, 7
 _DAYS_AT_ONCE = 8
+_read_learned = lru_cache(maxsize=1)(msgspec.json.Decoder(Learned).decode)
 _NO_HOURS = np.zeros(HOURS_PER_DAY, bool)
 
 
@@ -93,11 +95,10 @@ class ClusterBill:
 
     @property
     def learned(self) -> Learned:
-        return msgspec.json.decode(self.cursor.learned, type=Learned)
+        return _read_learned(self.cursor.learned)
 
     def learned_at(self, hour_s: int) -> Learned | None:
-        learned = self.learned
-        return learned if learned.holds_at(hour_s) else None
+        return learned if (learned := self.learned).holds_at(hour_s) else None
 
     def first_labels(self, day_s: int) -> FirstLabels:
         """Days are built newest first, so by those before the first snapshot's there is nothing more to see."""
@@ -316,7 +317,7 @@ class DayBill:
         learned = self._bill.learned_at(activity.hour_s if self._day_s else activity.hour_s + HOUR)
         if learned:
             parts = {extra.line.part for extra in found}
-            learned.overhead = [one for one in learned.overhead if one[0] not in parts]
+            learned = replace(learned, overhead=[one for one in learned.overhead if one[0] not in parts])
         if not (amounts or found or learned):
             return None
         repricing = Repricing(

@@ -20,6 +20,7 @@ from costboard.jobs.models import Job, JobKind
 from costboard.ledger import activity, bill_labels, bill_names, costs, late_prices, periods, shared_commitments
 from costboard.ledger.activity import RunsInSpan
 from costboard.ledger.billing import ClusterBill
+from costboard.ledger.calc.amortization import Settling
 from costboard.ledger.calc.billed_hour import LEARNED_FOR_S
 from costboard.ledger.calc.meter import EarlierCharges
 from costboard.ledger.models import RUN_RATE, Basis, LedgerCursor, Period
@@ -145,6 +146,7 @@ def _build_periods(
     )
     expected = shared_commitments.expected(cluster) if agreements.commitments else {}
     charges: EarlierCharges = {}
+    settling = Settling(agreements, as_run_rate=span_s == RUN_RATE)
 
     def each_hour() -> Iterator[periods.PricedPeriod]:
         first_hour_s = floor(cluster.history.first_s, HOUR)
@@ -154,7 +156,7 @@ def _build_periods(
         batches = [watched_s] if all_runs or not watched_s else activity.readable_together(cluster, watched_s)
         for batch in batches if watched_s else ():
             for hour in activity.in_hours(cluster, batch, all_runs=all_runs):
-                yield periods.build(cluster, hour, agreements, others.get(hour.hour_s, {}), expected, of_day, charges)
+                yield periods.build(cluster, hour, settling, others.get(hour.hour_s, {}), expected, of_day, charges)
 
     if span_s == HOUR:
         built = list(periods.with_rows(each_hour()))
@@ -162,7 +164,7 @@ def _build_periods(
         built = [periods.Built(0)]
     else:
         held = activity.held_for_an_hour(cluster, all_runs=all_runs)
-        rate = periods.build(cluster, held, agreements, others.get(0, {}), expected, of_day, charges, as_run_rate=True)
+        rate = periods.build(cluster, held, settling, others.get(0, {}), expected, of_day, charges)
         built = list(periods.with_rows([rate]))
     with _my_turn(cursor):
         if shared_commitments.take_turns(agreements) not in (None, cursor.price_version):
@@ -173,7 +175,7 @@ def _build_periods(
             if rivals := of_day.save():
                 rivalling = Period.objects.filter(cluster__in=rivals, cluster__runs_from_s__lte=day_s, span_s=HOUR)
                 rivalling.filter(start_s__range=(day_s, day_s + DAY - 1)).update(stale=True)
-        shared_commitments.reconcile(cluster, span_s, starts_s, agreements)
+        shared_commitments.reconcile(cluster, starts_s, settling)
         if span_s == RUN_RATE and agreements.commitments:
             last_run_rate = others.get(0, {}).get(cluster.id)
             was_reporting = bool(last_run_rate and last_run_rate.bought)
@@ -200,7 +202,7 @@ def _build_day(
                 late_prices.save(cluster, day_s, additions)
             periods.leave_frozen(cluster, day_s)
             if additions:
-                shared_commitments.reconcile(cluster, HOUR, [one.built.start_s for one in additions], agreements)
+                shared_commitments.reconcile(cluster, [one.built.start_s for one in additions], Settling(agreements))
 
 
 def _learn(bill: ClusterBill) -> bool:

@@ -14,7 +14,7 @@ from costboard.base.clock import DAY, HOUR, day_text, now_s
 from costboard.base.warnings import WarningCode
 from costboard.ledger import costs
 from costboard.ledger.billing import DayBill
-from costboard.ledger.calc.amortization import NO_SETTLEMENT, HourlyPurchases, Reporting, agreed_id, repriced, settle
+from costboard.ledger.calc.amortization import NO_SETTLEMENT, HourlyPurchases, Reporting, Settling, agreed_id, repriced
 from costboard.ledger.calc.columns import WarningTally
 from costboard.ledger.calc.formats import read_bought, write_bought
 from costboard.ledger.calc.hour import Activity, PricedHour, price_hour
@@ -80,20 +80,20 @@ def with_rows(periods: Iterable[PricedPeriod]) -> Iterator[Built]:
 def build(
     cluster: Cluster,
     activity: Activity,
-    agreements: Agreements,
+    settling: Settling,
     others: Mapping[int, HourlyPurchases],
     expected: Mapping[int, Reporting],
     bill: DayBill,
     charges: EarlierCharges,
-    as_run_rate: bool = False,
 ) -> PricedPeriod:
     """`others` is what the clusters bought in the same period, as last built."""
-    _, latest_s = cluster.history
+    agreements, as_run_rate, latest_s = settling.agreements, settling.as_run_rate, cluster.history.latest_s
+    start_s = 0 if as_run_rate else activity.hour_s
     meter = Meter(agreements.book, latest_s if as_run_rate else activity.hour_s, earlier=charges)
     priced = price_hour(activity, meter)
     span = (latest_s, latest_s + 1) if as_run_rate else (activity.start_s, activity.end_s)
     purchases = HourlyPurchases(*span, meter.bought())
-    settled = settle(agreements, {**others, cluster.id: purchases}, expected, as_run_rate)
+    settled = settling(start_s, {**others, cluster.id: purchases}, expected)
     settlement = settled.by_cluster.get(cluster.id, NO_SETTLEMENT) if settled else NO_SETTLEMENT
     is_list = not (settlement.ratios or settlement.unused or settlement.estimated)
     effective = priced if is_list else repriced(priced, settlement)
@@ -101,7 +101,6 @@ def build(
     bases = Basis.EFFECTIVE if billed else Basis.EFFECTIVE | Basis.BILLED
     hours = {Basis.LIST | bases: priced} if is_list else {Basis.LIST: priced, bases: effective}
     hours |= {Basis.BILLED: billed} if billed else {}
-    start_s = 0 if as_run_rate else activity.hour_s
     warnings = meter.warnings() + settlement.warnings
     agreed = agreed_id(agreements, cluster.id, purchases)
     return PricedPeriod(Built(start_s, warnings, (), purchases, agreed, settlement.id), hours)

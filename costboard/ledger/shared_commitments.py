@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from django.db.models import F, QuerySet
@@ -11,7 +11,7 @@ from django.db.models import F, QuerySet
 from clusters.models import Cluster
 from costboard.base import bulk
 from costboard.base.clock import DAY, HOUR, floor
-from costboard.ledger.calc.amortization import NO_SETTLEMENT, HourlyPurchases, Reporting, SettledHour, settle
+from costboard.ledger.calc.amortization import NO_SETTLEMENT, HourlyPurchases, Reporting, SettledHour, Settling
 from costboard.ledger.calc.formats import read_bought
 from costboard.ledger.models import RUN_RATE, CommittedHour, Period
 from costboard.ledger.payers import Payer
@@ -47,12 +47,9 @@ def shared_periods(cluster: Cluster, span_s: int, starts_s: Sequence[int]) -> Qu
 
 def expected(cluster: Cluster) -> dict[int, Reporting]:
     """The clusters that share commitments with this one, by id."""
-    clusters = Payer.of(cluster).clusters().only("name", "first_s", "latest_s", "removed", "duplicated")
-    return {
-        one.id: Reporting(one.name, *one.history, one.removed, one.duplicated)
-        for one in clusters
-        if one.first_s is not None
-    }
+    clusters = Payer.of(cluster).clusters().exclude(first_s=None)
+    rows: Any = clusters.values_list("id", "name", "first_s", "latest_s", "removed", "duplicated")
+    return {cluster_id: Reporting(*fields) for cluster_id, *fields in rows}
 
 
 def _summary(settled: SettledHour, in_hour: dict[int, HourlyPurchases]) -> tuple[bool, int, str]:
@@ -61,14 +58,14 @@ def _summary(settled: SettledHour, in_hour: dict[int, HourlyPurchases]) -> tuple
     return settled.complete, sum(b.coverable_nano for b in in_hour.values()), msgspec.json.encode(drawn).decode()
 
 
-def reconcile(cluster: Cluster, span_s: int, starts_s: Sequence[int], agreements: Agreements) -> None:
+def reconcile(cluster: Cluster, starts_s: Sequence[int], settling: Settling) -> None:
     """Mark as stale each cluster's period that was built on a share of the commitments that no longer holds.
 
     Call it in the transaction that stored the cluster's periods.
     """
-    if span_s == HOUR:
+    if (span_s := RUN_RATE if settling.as_run_rate else HOUR) == HOUR:
         Payer.of(cluster).committed_hours().filter(start_s__in=starts_s).delete()
-    if not agreements.commitments:
+    if not settling.agreements.commitments:
         return
     periods = shared_periods(cluster, span_s, starts_s)
     built_on = {
@@ -76,7 +73,7 @@ def reconcile(cluster: Cluster, span_s: int, starts_s: Sequence[int], agreements
     }
     outdated, summaries, reporting = [], [], expected(cluster)
     for start_s, in_hour in read_purchases(periods).items():
-        settled = settle(agreements, in_hour, reporting, span_s == RUN_RATE)
+        settled = settling(start_s, in_hour, reporting)
         for cluster_id in in_hour:
             period_id, portion_id = built_on[start_s, cluster_id]
             if portion_id != (settled.by_cluster.get(cluster_id, NO_SETTLEMENT) if settled else NO_SETTLEMENT).id:
@@ -92,7 +89,7 @@ def reconcile_later_hours(cluster: Cluster, agreements: Agreements) -> None:
     later = Payer.of(cluster).periods().filter(span_s=HOUR, start_s__gt=cluster.history.latest_s - HOUR)
     starts_s = sorted(later.values_list("start_s", flat=True).distinct())
     for _, day in groupby(starts_s, key=lambda start_s: floor(start_s, DAY)):
-        reconcile(cluster, HOUR, list(day), agreements)
+        reconcile(cluster, list(day), Settling(agreements))
 
 
 def take_turns(agreements: Agreements) -> int | None:

@@ -86,7 +86,6 @@ class Agreements:
         self._claims: dict[tuple[int, Item, int], tuple[Commitment, Claim | None]] = {}
         self.claim_text = lru_cache(maxsize=4096)(lambda *asked: str(self.claim(*asked)))  # for digests
         self._tiers = lru_cache(maxsize=64)(self._in_order)
-        self._settled = lru_cache(maxsize=24)(self._settle)  # the ledger checks each hour of a day as it stores it
 
     def running(self, from_s: int, to_s: int) -> list[Commitment]:
         return [c for c in self.commitments if c.start_s < to_s and c.end_s > from_s]
@@ -144,10 +143,6 @@ class Agreements:
             return Claim((stage, Fraction(price.nano, on_demand), price.nano), Fraction(price.nano))
         return None
 
-    def settle(self, uses: Mapping[Item, ItemUsage], from_s: int, to_s: int) -> Settlement:
-        """`uses` is all that the clusters used between the two times, which lie at most an hour apart."""
-        return self._settled(tuple(uses.items()), from_s, to_s)
-
     def _in_order(self, running: tuple[Commitment, ...], reached: _Reached) -> list[Tier[AccountItem]]:
         claims = (
             (index, key, *claim)
@@ -157,9 +152,12 @@ class Agreements:
         )
         return in_order(claims, [commitment.account for commitment in running])
 
-    def _settle(self, used: tuple[tuple[Item, ItemUsage], ...], from_s: int, to_s: int) -> Settlement:
-        uses, running = dict(used), self.running(from_s, to_s)
-        quantities = {AccountItem(account, item): hours for item, use in used for account, hours in use.by_account()}
+    def settle(self, uses: Mapping[Item, ItemUsage], from_s: int, to_s: int) -> Settlement:
+        """`uses` is all that the clusters used between the two times, which lie at most an hour apart."""
+        running = self.running(from_s, to_s)
+        quantities = {
+            AccountItem(account, item): hours for item, use in uses.items() for account, hours in use.by_account()
+        }
         rated = [(key, uses[key.item].on_demand) for key in quantities]
         reached = tuple(
             tuple((key, rate) for key, rate in rated if self.sharing.reaches(c.account, key.account, from_s))

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from costboard.base.clock import HOUR, MINUTE
 from costboard.base.digest import content_id
@@ -213,6 +214,23 @@ def settle(
     return _settle(agreements, seen, within, late, whole)
 
 
+class Settling:
+    """Settles a day's hours or the run rate, which are checked again as they are stored. Mostly nothing has changed."""
+
+    def __init__(self, agreements: Agreements, as_run_rate: bool = False) -> None:
+        self.agreements, self.as_run_rate = agreements, as_run_rate
+        self._settled: dict[int, tuple[object, SettledHour | None]] = {}
+
+    def __call__(
+        self, start_s: int, purchased: Mapping[int, HourlyPurchases], expected: Mapping[int, Reporting]
+    ) -> SettledHour | None:
+        given, settled = self._settled.get(start_s, (None, None))
+        if given != (purchased, expected):
+            settled = settle(self.agreements, purchased, expected, self.as_run_rate)
+            self._settled[start_s] = (purchased, expected), settled
+        return settled
+
+
 class _Net:
     """Turns list amounts into effective ones. Rounding the running sum keeps the cluster's total exact."""
 
@@ -220,7 +238,7 @@ class _Net:
         self._ratios, self.estimated, self._exact, self._given = own.ratios, own.estimated, Fraction(), 0
 
     def __call__(self, item: Item, amount: int) -> int:
-        if item not in self._ratios:
+        if not amount or item not in self._ratios:
             return amount
         self._exact += amount * self._ratios[item]
         before, self._given = self._given, round(self._exact)
@@ -241,12 +259,12 @@ def _fargate(pod: FargateHour, net: _Net) -> FargateHour:
     region = pod.charge.price.item.region
     amounts = [net(Item(region, name), amount) for name, amount in zip(FARGATE_ITEMS, pod.amounts, strict=True)]
     rounding = pod.rounding * sum(amounts[:2]) // max(1, sum(pod.amounts[:2]))
-    return pod._replace(amounts=amounts, rounding=rounding, estimated=Item(region, FARGATE_VCPU) in net.estimated)
+    return replace(pod, amounts=amounts, rounding=rounding, estimated=Item(region, FARGATE_VCPU) in net.estimated)
 
 
 def _asset(asset: AssetHour, net: _Net) -> AssetHour:
     listed = zip(asset.billed or (), asset.amounts, strict=True)
-    return asset._replace(amounts=[net(billed.price.item, amount) for billed, amount in listed])
+    return replace(asset, amounts=[net(billed.price.item, amount) for billed, amount in listed])
 
 
 def repriced(priced: PricedHour, own: ClusterSettlement) -> PricedHour:

@@ -5,6 +5,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from clusters.asset_records import BalancerFacts, VolumeFacts
 from clusters.history.run_times import Run
 from clusters.kube.load_balancers import ALB
@@ -33,7 +36,7 @@ class AssetRuns(NamedTuple):
     selected: Mapping[Selector, Selected] = {}  # for every selector of those load balancers
 
 
-class AssetTime(NamedTuple):
+class AssetTime(Struct, frozen=True, gc=False):
     party: Party | None  # None: the cluster
     weight: int  # in nanoseconds, which add up to the asset's time
     in_use: bool  # or the party is the claim, or the object that the load balancer was made for
@@ -43,7 +46,7 @@ class AssetTime(NamedTuple):
         return -(-self.weight // _FINE)
 
 
-class AssetHour(NamedTuple):
+class AssetHour(Struct, frozen=True, gc=False):
     run: Run[Any]
     part: str  # `VOLUME` or `BALANCER`
     seconds: int
@@ -59,6 +62,8 @@ class AssetHour(NamedTuple):
 
     @property
     def shares(self) -> list[tuple[AssetTime, int]]:
+        if len(self.time_shares) == 1:
+            return [(self.time_shares[0], self.cost)]
         amounts = apportion(self.cost, [time_share.weight for time_share in self.time_shares])
         return list(zip(self.time_shares, amounts, strict=True))
 
@@ -205,5 +210,5 @@ def price_assets(
         for location in locations:
             meter.warn(WarningCode.EDGE_BALANCER, location, _length_s(span))
         hour = _asset_hour(run, BALANCER, span, _charge(meter, run.facts, _length_s(span)), held)
-        priced.append(hour._replace(estimated=bool(locations)))
+        priced.append(replace(hour, estimated=bool(locations)))
     return priced, _unknown(users, {claim for run in assets.volumes for claim in run.facts.claims}, within, meter)

@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
+
+from msgspec.structs import replace
 
 from clusters.kube.load_balancers import name_in
 from clusters.records import FARGATE
@@ -207,8 +209,8 @@ class Repricing:
         amounts = [self._cost((key, part), f"{FARGATE}/{part}", pod.billed_s, *both) or 0 for part, *both in estimates]
         billed = [amount for part, amount in zip(_FARGATE_PARTS, amounts, strict=True) if (key, part) in self._covered]
         rounding = pod.rounding * sum(amounts[:2]) // max(1, sum(pod.amounts[:2]))
-        return pod._replace(
-            amounts=amounts, rounding=rounding, estimated=pod.estimated and not billed, from_bill=sum(billed)
+        return replace(
+            pod, amounts=amounts, rounding=rounding, estimated=pod.estimated and not billed, from_bill=sum(billed)
         )
 
     def _presumed(self, balancer: AssetHour) -> AssetHour:
@@ -219,7 +221,7 @@ class Repricing:
             apart = 0 if self._take_stand_in(ChargeKind.BALANCER) else balancer.cost
             self._tally.rates[UNMATCHED_BALANCERS].add(apart, balancer.cost, balancer.seconds)
             self._balancers_apart += apart
-        return balancer._replace(amounts=[0])
+        return replace(balancer, amounts=[0])
 
     def _asset(self, listed: AssetHour, asset: AssetHour) -> AssetHour:
         if asset.part != VOLUME and asset.run.facts.assumed and asset.billed and (self._covered or self._learned):
@@ -229,7 +231,7 @@ class Repricing:
             return asset
         estimates = (None, None) if asset.billed is None else (listed.cost, asset.cost)
         cost = self._cost(slot, rate, asset.seconds, *estimates) or 0
-        return asset._replace(billed=asset.billed or [], amounts=[cost], from_bill=slot in self._covered)
+        return replace(asset, billed=asset.billed or [], amounts=[cost], from_bill=slot in self._covered)
 
     def _fees(self, listed: list[Fee], fees: list[Fee]) -> Iterator[Fee]:
         at_list = {fee.name: fee.amount for fee in listed}

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from clusters.history.run_times import Run
 from clusters.kube.accelerators import holding
@@ -70,8 +70,7 @@ class PodAllocation(Struct, frozen=True, gc=False):
     is_beyond_requests: bool = False  # it holds more CPU or memory than it requests, or some of a GPU
 
 
-@dataclass(frozen=True)
-class NodeHour:
+class NodeHour(Struct, frozen=True, dict=True):
     node: Run[NodeFacts]
     seconds: int
     allocations: list[PodAllocation]
@@ -98,7 +97,7 @@ class NodeHour:
         ]
 
 
-class FargateHour(NamedTuple):
+class FargateHour(Struct, frozen=True, gc=False):
     pod: Run[PodFacts]
     seconds: int
     billed_s: int

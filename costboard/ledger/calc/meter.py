@@ -106,6 +106,6 @@ class Meter:
 
     def warnings(self) -> list[WarningTally]:
         self._add_charges()
-        starter = {day_text(p.as_of_s) for p in self._prices.values() if p and p.source == Source.STARTER}
-        warned_s = {**self._warned_s, **{(WarningCode.STARTER_PRICE, day): 0 for day in starter}}
+        starter = {p.as_of_s for p in self._prices.values() if p and p.source == Source.STARTER}
+        warned_s = {**self._warned_s, **{(WarningCode.STARTER_PRICE, day_text(at_s)): 0 for at_s in starter}}
         return [WarningTally(*key, seconds) for key, seconds in sorted(warned_s.items())]

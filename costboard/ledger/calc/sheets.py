@@ -239,7 +239,7 @@ def union(each: Iterable[Numbers]) -> Numbers:
 def _sum(parts: Sequence[Sheet]) -> Sheet:
     line_ids = union(part.line_ids for part in parts)
     places = line_ids.searchsorted(np.concatenate([line_ids[:0], *(part.line_ids for part in parts)]))
-    sums = {}
+    sums: dict[str, Numbers] = {}
     for name in dict.fromkeys(chain.from_iterable(part.columns for part in parts)):
         each = [part.columns[name] if name in part.columns else part.column() for part in parts]
         np.add.at(sums.setdefault(name, np.zeros(len(line_ids), np.int64)), places, np.concatenate(each))
