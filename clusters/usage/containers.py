@@ -24,6 +24,9 @@ _SERIES_ID = (
     *("pod_cpu_millicores", "pod_memory_bytes", "counts_pod"),
 )
 _decode_traits = msgspec.json.Decoder(PodTraits).decode
+_open_hours = bulk.prepared(
+    lambda cluster_id: OpenUsageHour.objects.filter(cluster=cluster_id).values_list("start_s", *UsageHistogram._fields)
+)
 
 
 class Alike(NamedTuple):
@@ -79,8 +82,7 @@ def _by_series(replicas: Replicas) -> dict[ContainerSeries, list[Usage]]:
 
 def open_hour(cluster: Cluster) -> tuple[int, UsageHistogram]:
     """The start and the tally of the hour that has the latest sample."""
-    stored = OpenUsageHour.objects.filter(cluster=cluster).values_list("start_s", "workload_ids", "records", "bins")
-    start_s, ids, records, bins = stored.first() or (0, b"", b"", b"")
+    [(start_s, ids, records, bins)] = _open_hours(cluster.id) or [(0, b"", b"", b"")]
     return start_s, UsageHistogram(np.frombuffer(ids, ID), np.frombuffer(records, RECORD), np.frombuffer(bins, BIN))
 
 

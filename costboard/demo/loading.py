@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import chain, count, pairwise
 from math import sin, tau
 
 from django.core.exceptions import ObjectDoesNotExist
@@ -79,10 +79,12 @@ def spot_prices(site: Site, start_s: int, times_s: Sequence[int]) -> Iterator[Pr
 
 
 _SNAPSHOTS_PERCENT = 20  # their share of a whole load's time; the rest is the ledger's
-_LEDGER_STEP_S = 8 * DAY
+_STAGES = 7, 30  # days that are enough for the pages to show more
+_STEPS = sorted({*_STAGES, *range(15, STORY_DAYS, 15)})  # days after which the clusters are level
 # Older snapshots are weekly, since the first page waits for them all. They replay the same events.
 _DAILY_FOR_S = 14 * DAY
 
+_stories: dict[Site, Story] = {}  # as the last snapshots left them, so that the next need not play them from the start
 
 _cluster_ids = bulk.prepared(lambda: DEMO.clusters().values_list("id"))
 
@@ -99,12 +101,14 @@ def has_days(days: int) -> bool:
 
 def is_ready() -> bool:
     """Whether there is enough of it to show."""
-    return Job.objects.filter(kind=JobKind.DEMO).exclude(finished_s=None).exists() or (exists() and has_days(7))
+    return Job.objects.filter(kind=JobKind.DEMO).exclude(finished_s=None).exists() or (
+        exists() and has_days(_STAGES[0])
+    )
 
 
 def stage() -> str:
     """It changes when a load has enough more to show."""
-    return f"demo-{sum(map(has_days, (7, 30)))}"
+    return f"demo-{sum(map(has_days, _STAGES))}"
 
 
 def being_loaded() -> list[Cluster]:
@@ -161,7 +165,10 @@ def _add_prices(cluster: Cluster, site: Site, until_s: int) -> None:
 def _add_snapshots(cluster: Cluster, site: Site, until_s: int) -> Iterator[float]:
     """At midnights, and at the end. Yields the share that is done."""
     cursors = cluster.cursors
-    story, from_s = Story(site, cursors["story_s"]), cluster.latest_s or cursors["history_s"]
+    from_s = cluster.latest_s or cursors["history_s"]
+    story = _stories.pop(site, None)
+    if not story or (story.start_s, story.fleet.now_s) != (cursors["story_s"], from_s):
+        story = Story(site, cursors["story_s"])
     story.advance(from_s)
     daily_s = max(floor(from_s, DAY), floor(until_s, DAY) - _DAILY_FOR_S)
     midnights_s = (*range(floor(from_s, DAY), daily_s, 7 * DAY), *range(daily_s, until_s, DAY))
@@ -174,6 +181,7 @@ def _add_snapshots(cluster: Cluster, site: Site, until_s: int) -> Iterator[float
         if cluster.revision != revision + 1:  # `record` reads it again, and the story has not moved with it
             raise OvertakenError(f"{cluster.name} changed meanwhile.")
         yield done / len(times_s)
+    _stories[site] = story
 
 
 def _extend(ids: list[int], until_s: int) -> Iterator[float]:
@@ -186,9 +194,9 @@ def _extend(ids: list[int], until_s: int) -> Iterator[float]:
         for share in _add_snapshots(cluster, sites[cluster.name], until_s):
             yield _SNAPSHOTS_PERCENT * (index + share) / len(clusters)
     # The clusters take turns, newest days first, so that the part of a chart that is there is whole.
-    since_s, oldest_s = floor(until_s, DAY), min((cluster.first_s or until_s for cluster in clusters), default=until_s)
-    while True:
-        since_s -= _LEDGER_STEP_S
+    oldest_s = min((cluster.first_s or until_s for cluster in clusters), default=until_s)
+    for days in chain(_STEPS, count(STORY_DAYS, 15)):
+        since_s = floor(until_s, DAY) - days * DAY
         bill.extend(clusters, until_s, since_s)
         for cluster in clusters:
             build.bring_up(cluster, since_s=since_s)

@@ -116,6 +116,20 @@ def roll_up_days(cluster: Cluster, at_s: int, spans_s: Iterable[int] = (WEEK, MO
         _sum_again(cluster, span_s, around(at_s, span_s), DAY)
 
 
+def _added(parts: Iterable[tuple[Basis, Sheet]]) -> dict[Basis, Sheet]:
+    costed = [(bases, sheet) for bases, sheet in parts if len(sheet.line_ids)]
+    return {bases: sheets.add(each) for bases, each in _by_bases(costed).items()}
+
+
+def _add_day(cluster: Cluster, day_s: int, day: Mapping[Basis, Sheet]) -> None:
+    """To its week and its month, which lack it."""
+    parts = [(bases, sheet._replace(by_location=None)) for bases, sheet in day.items()]
+    for span_s in (WEEK, MONTH):
+        start_s, _ = around(day_s, span_s)
+        so_far = with_bases(Cost.objects.filter(cluster=cluster, span_s=span_s, start_s=start_s))
+        save(cluster, span_s, [(start_s, _added(so_far + parts))])
+
+
 def roll_up_hours(cluster: Cluster, day_s: int, hours: Mapping[int, Mapping[Basis, Sheet]] = {}) -> None:
     """Sum a day again. The open day stays apart, so that what a snapshot writes does not grow with the month.
 
@@ -126,8 +140,11 @@ def roll_up_hours(cluster: Cluster, day_s: int, hours: Mapping[int, Mapping[Basi
     if was_closed and is_open:
         DetailSheet.objects.filter(cluster=cluster, span_s=DAY, start_s=day_s).delete()
     if len(hours) == DAY // HOUR and not is_open:
-        parts = [part for by_bases in hours.values() for part in by_bases.items() if len(part[1].line_ids)]
-        save(cluster, DAY, [(day_s, {bases: sheets.add(each) for bases, each in _by_bases(parts).items()})])
+        is_new = not Cost.objects.filter(cluster=cluster, span_s=DAY, start_s=day_s).exists()
+        day = _added([part for by_bases in hours.values() for part in by_bases.items()])
+        save(cluster, DAY, [(day_s, day)])
+        if is_new:
+            return _add_day(cluster, day_s, day)
     else:
         _sum_again(cluster, OPEN_DAY if is_open else DAY, (day_s, day_s + DAY), HOUR)
     if was_closed or not is_open:

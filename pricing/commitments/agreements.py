@@ -171,12 +171,15 @@ class Agreements:
             in_stretch = quantities if part == 1 else {key: hours * part for key, hours in quantities.items()}
             applied = apply(in_stretch, amounts, tiers)
             available = [so_far + amount for so_far, amount in zip(available, amounts, strict=True)]
+            spent = [
+                so_far + amount - left for so_far, amount, left in zip(spent, amounts, applied.unused, strict=True)
+            ]
             left_on_demand.update(key for key, hours in applied.uncovered.items() if hours)
             for index, key, hours, rate in applied.covered:
-                cost, on_demand = hours * rate, hours * uses[key.item].on_demand
-                spent[index] += cost
-                covered[index] += on_demand
-                saved[key] += on_demand - cost
+                on_demand = uses[key.item].on_demand
+                covered[index] += hours * on_demand
+                saving = hours * (on_demand - rate)
+                saved[key] = saved[key] + saving if key in saved else saving
         account_ratios, discounts = {}, self.discounts_at(from_s)
         for key, hours in quantities.items():
             if hours and (discounts or key in saved):

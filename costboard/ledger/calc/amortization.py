@@ -35,7 +35,7 @@ class HourlyPurchases(NamedTuple):
     @property
     def priced(self) -> list[tuple[Item, int, int]]:
         """Each item that was used and has a price, with its quantity and its rate."""
-        return [(b.item, b.milli_seconds, b.terms.nano) for b in self.bought if b.milli_seconds and b.terms.nano]
+        return [(item, amount, terms.nano) for item, amount, terms in self.bought if amount and terms.nano]
 
     @property
     def coverable_nano(self) -> int:
@@ -99,19 +99,19 @@ def pooled(
     purchased: Mapping[int, HourlyPurchases], accounts: Mapping[int, str] = {}, only_coverable: bool = True
 ) -> dict[Item, ItemUsage]:
     """Both are by cluster."""
-    amounts: dict[Item, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+    amounts: dict[Item, dict[str, int]] = defaultdict(dict)
     rates = {}
     for cluster_id, purchases in purchased.items():
         account = accounts.get(cluster_id, "")
-        for item, amount, rate in purchases.priced:
-            if not only_coverable or is_coverable(item):
-                amounts[item][account] += amount
-                rates[item] = rate
+        for item, amount, terms in purchases.bought:
+            if amount and terms.nano and (not only_coverable or is_coverable(item)):
+                by_account, rates[item] = amounts[item], terms.nano
+                by_account[account] = by_account.get(account, 0) + amount
     found = {}
     for item, by_account in sorted(amounts.items()):
         whole = sum(by_account.values())
-        parts = tuple((name, 1 if own == whole else Fraction(own, whole)) for name, own in sorted(by_account.items()))
-        found[item] = ItemUsage(_hours(whole), rates[item], parts)
+        parts = [(name, 1 if own == whole else Fraction(own, whole)) for name, own in sorted(by_account.items())]
+        found[item] = ItemUsage(_hours(whole), rates[item], tuple(parts))
     return found
 
 

@@ -81,8 +81,10 @@ def _length_s(span: Span) -> int:
     return end_s - start_s
 
 
-def _covered_s(spans: Iterable[Span], within: Span) -> int:
+def _covered_s(spans: set[Span], within: Span) -> int:
     covered_s, (reached_s, until_s) = 0, within
+    if within in spans:
+        return until_s - reached_s
     for start_s, end_s in sorted(spans):
         if (end_s := min(end_s, until_s)) > (start_s := max(start_s, reached_s)):
             covered_s, reached_s = covered_s + end_s - start_s, end_s
@@ -159,8 +161,8 @@ def _asset_hour(
 
 def _spans(runs: Sequence[Run[Any]], within: Span) -> list[tuple[Run[Any], Span]]:
     from_s, to_s = within
-    spans = ((max(r.start_s, from_s), to_s if r.end_s is None else min(r.end_s, to_s)) for r in runs)
-    return [(run, span) for run, span in zip(runs, spans, strict=True) if _length_s(span) > 0]
+    spans = [(max(r.start_s, from_s), to_s if r.end_s is None else min(r.end_s, to_s)) for r in runs]
+    return [(run, span) for run, span in zip(runs, spans, strict=True) if span[1] > span[0]]
 
 
 def _unknown(users: Users, known: Collection[str], within: Span, meter: Meter) -> list[UnknownVolume]:
