@@ -2,12 +2,25 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from clusters.kube import accelerators
-from clusters.kube.objects import Container, Pod, PodSpec, PodStatus, Quantities, Requirements, Volume
+from clusters.kube.objects import (
+    Container,
+    ContainerState,
+    Metadata,
+    Pod,
+    PodSpec,
+    PodStatus,
+    Quantities,
+    Requirements,
+    Volume,
+)
 from clusters.kube.quantity import thousandths
 from clusters.records import ContainerRequests, PodTraits, Resources
 from costboard.base.errors import UserError
 
+_ANY_STATE = ContainerState()
 MOST = Resources(cpu_millicores=2**30, memory_bytes=2**50, gpus=2**20, ephemeral_bytes=2**50)
 
 Amounts = dict[str, int]  # thousandths, by resource
@@ -88,6 +101,18 @@ def effective_amounts(spec: PodSpec, status: PodStatus) -> Amounts:
 
 def effective_requests(spec: PodSpec, status: PodStatus) -> Resources:
     return to_resources(effective_amounts(spec, status))
+
+
+def as_any_replica(pod: Pod) -> Pod:
+    """Without what differs between replicas and has no bearing on their requests or traits."""
+    status, volumes = pod.status, tuple(one for one in pod.spec.volumes if one.host_path or _storage(one))
+    containers = status.container_statuses + status.init_container_statuses
+    resizing = PodStatus(
+        conditions=tuple(one for one in status.conditions if one.type == "PodResizePending"),
+        container_statuses=tuple(replace(one, state=_ANY_STATE) for one in containers if one.resources is not None),
+    )
+    spec = replace(pod.spec, node_name="", volumes=volumes)
+    return Pod(metadata=Metadata(annotations=pod.metadata.annotations), spec=spec, status=resizing)
 
 
 def init_container_text(traits: PodTraits) -> str:

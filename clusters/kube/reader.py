@@ -2,12 +2,21 @@
 
 import re
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 
 from clusters.asset_records import Known, KnownClaim, KnownGatewayClass
 from clusters.kube import load_balancers, nodes, objects, volumes
-from clusters.kube.pod_specs import MOST, effective_amounts, pod_accelerators, pod_traits, storable, to_resources
+from clusters.kube.pod_specs import (
+    MOST,
+    as_any_replica,
+    effective_amounts,
+    pod_accelerators,
+    pod_traits,
+    storable,
+    to_resources,
+)
 from clusters.kube.quantity import billionths
 from clusters.kube.run_names import is_kind_of_a_run
 from clusters.observation import Observation, Sighting
@@ -20,6 +29,7 @@ from clusters.records import (
     Pending,
     PodTraits,
     Reference,
+    Resources,
     Usage,
 )
 from costboard.base.clock import to_seconds
@@ -28,6 +38,7 @@ from costboard.base.errors import UserError
 
 _HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
 _OF_A_CRON_JOB = re.compile(r"(.+)-(?:2[5-9]|3[0-9])[0-9]{6}")  # it names its Jobs for their minute since 1970
+_MOST_CONTROLLERS = 250  # whose replicas are remembered. A listing has them one after another
 _FINISHED = ("Succeeded", "Failed")
 _PROVISIONED = re.compile(r"([0-9]{1,3}(?:\.[0-9]{1,3})?)vCPU ([0-9]{1,4}(?:\.[0-9]{1,3})?)GB")
 
@@ -96,6 +107,16 @@ def _usage(cpu: int, memory: int) -> Usage:
     return Usage(millicores, memory_bytes)
 
 
+class _Sizing(NamedTuple):
+    """What a pod has in common with the other replicas of its controller, unless it is being resized."""
+
+    pod: objects.Pod
+    requests: Resources
+    accelerators: str
+    traits_id: int
+    finishes: bool
+
+
 class Reader:
     """Collects objects. A later version of an object replaces an earlier one, so events can be fed in order."""
 
@@ -104,6 +125,7 @@ class Reader:
         # Replicas share their labels and traits, which keeps a large cluster small in memory.
         self._labels: dict[Labels, Labels] = {}
         self._trait_ids: dict[bytes, int] = {}
+        self._sizings: dict[Reference | None, _Sizing] = {}
 
     def add(self, kind: str, item: objects.Object, gone: bool = False) -> None:
         """`item` is of the type `objects.KINDS[kind]`. `gone` says that it was seen being deleted."""
@@ -170,13 +192,23 @@ class Reader:
             self.observation.traits[traits_id] = encoded
         return traits_id
 
+    def _sizing(self, pod: objects.Pod, controller: Reference | None) -> _Sizing:
+        known = self._sizings.get(controller)
+        if not known or known.pod != pod:
+            if len(self._sizings) > _MOST_CONTROLLERS:
+                self._sizings.clear()
+            requested = effective_amounts(pod.spec, pod.status)
+            traits = pod_traits(pod.spec, pod.metadata.annotations.not_evicted, pod.status)
+            held = storable(to_resources(requested)), pod_accelerators(pod, requested)
+            known = self._sizings[controller] = _Sizing(pod, *held, self._traits_id(traits), traits.finishes)
+        return known
+
     def _pod(self, pod: objects.Pod, gone: bool) -> Sighting[ObservedPod]:
         metadata, spec = pod.metadata, pod.spec
         controller = controller_of(metadata)
         size = _PROVISIONED.fullmatch(metadata.annotations.capacity_provisioned)
         signs = (size, spec.node_name.startswith("fargate-"), spec.scheduler_name == "fargate-scheduler")
-        requested = effective_amounts(spec, pod.status)
-        traits = pod_traits(spec, metadata.annotations.not_evicted, pod.status)
+        sizing = self._sizing(as_any_replica(pod), controller)
         facts = ObservedPod(
             namespace=metadata.namespace or "default",
             name=metadata.name,
@@ -184,13 +216,13 @@ class Reader:
             controller=controller,
             presumed_workload=presumed_workload(metadata, controller),
             labels=self._lasting_labels(metadata),
-            requests=storable(to_resources(requested)),
+            requests=sizing.requests,
             looks_like_fargate=any(signs),
             provisioned=(round(float(size[1]) * 1000), round(float(size[2]) * 1024)) if size else (0, 0),
-            traits_id=self._traits_id(traits),
+            traits_id=sizing.traits_id,
             claims=_claims(pod),
-            accelerators=pod_accelerators(pod, requested),
-            finishes=traits.finishes or pod.status.phase == "Succeeded",
+            accelerators=sizing.accelerators,
+            finishes=sizing.finishes or pod.status.phase == "Succeeded",
         )
         finished = pod.status.phase in _FINISHED
         finished_s = _finish_s(pod.status) if finished else None

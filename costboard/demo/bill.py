@@ -180,14 +180,19 @@ def _deliver(clusters: Sequence[Cluster], days_s: range, final: bool) -> None:
             store.save(deliveries, demo=True)
 
 
+def until_s(at_s: int) -> int:
+    """The start of yesterday, up to which it is delivered."""
+    return floor(at_s, DAY) - DAY
+
+
 def extend(clusters: Sequence[Cluster], at_s: int, since_s: int) -> None:
-    """Deliver last month and this, up to the start of yesterday. A new one waits for `since_s` to reach it."""
+    """Deliver last month and this. A new one waits for `since_s` to reach it."""
     delivered = {one.month_s: (one.until_s, one.final) for one in DEMO.deliveries()}
     first_s = max((max(cluster.history.first_s, cluster.runs_from_s) for cluster in clusters), default=at_s)
     for month_s in (month_start(at_s, -1), month_start(at_s)):
         end_s = month_start(month_s, 1)
         days_s, final = (
-            range(max(month_s, first_s), min(end_s, floor(at_s, DAY) - DAY), DAY),
+            range(max(month_s, first_s), min(end_s, until_s(at_s)), DAY),
             at_s > end_s + _FINAL_AFTER_S,
         )
         is_wanted = month_s in delivered or since_s < end_s

@@ -80,7 +80,7 @@ def spot_prices(site: Site, start_s: int, times_s: Sequence[int]) -> Iterator[Pr
 
 _SNAPSHOTS_PERCENT = 20  # their share of a whole load's time; the rest is the ledger's
 _STAGES = 7, 30  # days that are enough for the pages to show more
-_STEPS = sorted({*_STAGES, *range(15, STORY_DAYS, 15)})  # days after which the clusters are level
+_STEPS = 8, 15, 30  # days after which the clusters are level. The first has the week that the bill is learned from
 # Older snapshots are weekly, since the first page waits for them all. They replay the same events.
 _DAILY_FOR_S = 14 * DAY
 
@@ -189,15 +189,19 @@ def _extend(ids: list[int], until_s: int) -> Iterator[float]:
     sites = {site.name: site for site in shop().clusters}
     found = {cluster.name: cluster for cluster in Cluster.objects.filter(id__in=ids, removed=False)}
     clusters = [found[name] for name in sites if name in found]  # the one that uses up the plan comes first
+    is_first_load = any(cluster.latest_s is None for cluster in clusters)
     for index, cluster in enumerate(clusters):
         _add_prices(cluster, sites[cluster.name], until_s)
         for share in _add_snapshots(cluster, sites[cluster.name], until_s):
             yield _SNAPSHOTS_PERCENT * (index + share) / len(clusters)
     # The clusters take turns, newest days first, so that the part of a chart that is there is whole.
     oldest_s = min((cluster.first_s or until_s for cluster in clusters), default=until_s)
-    for days in chain(_STEPS, count(STORY_DAYS, 15)):
+    for days in chain(_STEPS, count(45, 15)):
         since_s = floor(until_s, DAY) - days * DAY
         bill.extend(clusters, until_s, since_s)
+        # The hours after the bill are estimated from its latest days, and would be built twice if they came first.
+        for cluster in clusters if days == _STEPS[0] and is_first_load else ():
+            build.bring_up(cluster, since_s=since_s, before_s=bill.until_s(until_s))
         for cluster in clusters:
             build.bring_up(cluster, since_s=since_s)
         if not Period.objects.filter(cluster__in=clusters, stale=True).exists():

@@ -203,14 +203,15 @@ class SimulatedCluster:
 
     def _can_spare(self, node: SimulatedNode) -> bool:
         others = [other for other in self.nodes[node.pool] if other is not node]
-        rooms = [other.free for other in others]
-        for pod in (tenants := node.tenants):
-            wanted = needs(pod.workload)
-            if (index := next((i for i, free in enumerate(rooms) if _fits(wanted, free)), None)) is None:
-                return False
-            rooms[index] = tuple(map(sub, rooms[index], wanted))
+        rooms, wanted = [other.free for other in others], [needs(pod.workload) for pod in node.tenants]
         whole = sum(allocatable(other.instance_type).cpu_millicores for other in others)
-        return not tenants or sum(free[0] for free in rooms) >= (1 - _FULLEST) * whole
+        if wanted and sum(free[0] for free in rooms) - sum(one[0] for one in wanted) < (1 - _FULLEST) * whole:
+            return False
+        for one in wanted:
+            if (index := next((i for i, free in enumerate(rooms) if _fits(one, free)), None)) is None:
+                return False
+            rooms[index] = tuple(map(sub, rooms[index], one))
+        return True
 
     def consolidate(self) -> None:
         for pool in self.site.pools:

@@ -236,7 +236,7 @@ def _relabel(bill: ClusterBill) -> bool:
     return bool(stale)
 
 
-def _build(cluster_id: int, progress: Progress | None, since_s: int) -> None:
+def _build(cluster_id: int, progress: Progress | None, since_s: int, before_s: int | None) -> None:
     # The order matters: whatever is read after the cursor is at least as new as what it records.
     known = Cluster.objects.filter(id=cluster_id).exclude(latest_s=None)
     cursor = LedgerCursor.objects.get_or_create(cluster_id=cluster_id)[0] if known.exists() else None
@@ -247,6 +247,8 @@ def _build(cluster_id: int, progress: Progress | None, since_s: int) -> None:
     if not _is_current(cursor, cluster, price_version):
         _take_in(bill, price_version, agreed)
     waiting = Period.objects.filter(cluster=cluster, stale=True)
+    if before_s is not None:
+        waiting = waiting.filter(span_s=HOUR, start_s__lt=before_s)
     stale = sorted(waiting.filter(span_s=HOUR, start_s__gte=since_s).values_list("start_s", flat=True), reverse=True)
     # One reading serves the run rate and the latest day, which is all that a catch-up builds.
     latest_s = cluster.history.latest_s
@@ -266,14 +268,17 @@ def _build(cluster_id: int, progress: Progress | None, since_s: int) -> None:
     if len(today) < len(stale) and not waiting.filter(span_s=HOUR, start_s__lt=floor(latest_s, DAY)).exists():
         Job.objects.request(JobKind.DETAILS)
     if _learn(bill) or _relabel(bill):
-        _build(cluster_id, None, since_s)
+        _build(cluster_id, None, since_s, before_s)
 
 
-def bring_up(cluster: Cluster, progress: Progress | None = None, since_s: int = 0) -> None:
-    """Build every stale hour from `since_s` on, a day at a time and the newest first."""
+def bring_up(cluster: Cluster, progress: Progress | None = None, since_s: int = 0, before_s: int | None = None) -> None:
+    """Build every stale hour from `since_s` on, a day at a time and the newest first.
+
+    With `before_s`, later hours and the run rate are left stale.
+    """
     while True:
         try:
-            return _build(cluster.id, progress, since_s)
+            return _build(cluster.id, progress, since_s, before_s)
         except OvertakenError:
             continue  # the other builder got something done, so this cannot go on for ever
 
