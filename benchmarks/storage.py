@@ -34,7 +34,7 @@ def main():
     from benchmarks.large import Large
     from clusters.history.recording import record
     from clusters.models import Cluster, PodRun, Snapshot, UsageHour
-    from clusters.models.usage import WorkloadUsage
+    from clusters.models.usage import PodUsageHour, WorkloadUsage
     from costboard.ledger.build import bring_up
     from costboard.ledger.models import Cost, Period
 
@@ -51,6 +51,7 @@ def main():
         ("What was bought in each hour", "For good", Period.objects.filter(**hourly), 1, "cluster-day"),
         ("Hourly costs", "42 days", Cost.objects.filter(**hourly), workloads, "workload-day"),
         ("Hourly usage", "42 days", WorkloadUsage.objects.filter(**hourly), workloads, "workload-day"),
+        ("Hourly usage by pod", "42 days", PodUsageHour.objects.filter(start_s__lt=START_S + DAY), PODS, "pod-day"),
         ("Status rows", "42 days", Snapshot.objects.all(), Snapshot.objects.count(), "snapshot"),
         (
             "Usage beyond requests",

@@ -86,9 +86,8 @@ class AssetChanges:
             if uid not in seen.assets and uid not in seen.unread and seen.covers(one.facts.KIND, one.facts.namespace)
         }
         self._now = self._stored | missing | seen.assets
-        here = {"cluster": cluster, "end_s": None}
-        self.volumes = _advance(runs.read_volumes(VolumeRun.objects.filter(**here)), self._volumes(), interval)
-        self.balancers = _advance(runs.read_balancers(BalancerRun.objects.filter(**here)), self._balancers(), interval)
+        self.volumes = _advance(runs.volumes_during(cluster.id, *runs.OPEN), self._volumes(), interval)
+        self.balancers = _advance(runs.balancers_during(cluster.id, *runs.OPEN), self._balancers(), interval)
 
     def _all(self, kind: type[Kind]) -> list[tuple[str, Sighting[Kind]]]:
         """Those that are gone come first, so that one made again under the same name takes their place."""

@@ -49,6 +49,8 @@ def file_notes(cluster: Cluster, listed: Collection[str]) -> Iterator[str]:
         return
     if found := warning(cluster):
         yield found.sentence(Audience.TERMINAL)
+    if all(kind.name in listed for kind in OPTIONAL):
+        return
     here = {"cluster": cluster, "end_s": None, "unread": False}
     charged = Counter(run.facts.fronts[0].kind for run in runs.read_balancers(BalancerRun.objects.filter(**here)))
     charged["PersistentVolume"] = VolumeRun.objects.filter(**here).count()

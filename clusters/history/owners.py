@@ -43,13 +43,15 @@ class PodIdentity(NamedTuple):
     run_id: int | None = None
 
 
+_known = bulk.prepared(lambda cluster_id: KnownOwner.objects.filter(cluster=cluster_id).values_list("uid", "data"))
+
+
 class Owners:
     """A cluster's namespaces and owners as they stand after an observation."""
 
     def __init__(self, cluster: Cluster, seen: Observation) -> None:
         self._cluster, self._at_s = cluster, seen.at_s
-        rows = KnownOwner.objects.filter(cluster=cluster).values_list("uid", "data")
-        self._stored = {uid: decode_owner(data) for uid, data in rows}
+        self._stored = {uid: decode_owner(data) for uid, data in _known(cluster.id)}
         missing = {
             uid: owner._replace(gone=True)
             for uid, owner in self._stored.items()
@@ -79,8 +81,10 @@ class Owners:
             pod = seen.pods[uid].facts
             above = Reference(pod.controller.uid if pod.controller else "", *pod.presumed_workload)
             self._now[uid] = Owner("Pod", pod.namespace, pod.name, pod.labels, above, gone=True)
+        if not (unseen := wanted - seen.pods.keys()):
+            return
         running = PodRun.objects.filter(cluster=self._cluster, end_s=None).select_related("workload", "label_set")
-        for run in bulk.among(running, "uid", wanted - seen.pods.keys()):
+        for run in bulk.among(running, "uid", unseen):
             own = OneOff.decode(run.one_off) if run.one_off else OneOff(run.workload.kind, run.workload.name, (), ())
             above = Reference(run.controller_uid, own.kind, own.name)
             labels = tuple(sorted((run.label_set.pod | dict(own.pod_labels)).items()))

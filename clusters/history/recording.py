@@ -23,7 +23,7 @@ from costboard.base.words import count
 
 
 def advance_nodes(cluster: Cluster, seen: Observation, partial: PartialSnapshots) -> RunChanges[NodeFacts]:
-    stored = {run.uid: run for run in runs.read_nodes(NodeRun.objects.filter(cluster=cluster, end_s=None))}
+    stored = {run.uid: run for run in runs.nodes_during(cluster.id, *runs.OPEN)}
     missing = sorted(stored.keys() - seen.nodes.keys() - seen.unread) if NODES in seen.listed else []
     told = {uid: node._replace(facts=as_stated(cluster, node.facts)) for uid, node in seen.nodes.items()}
     sightings = told | {uid: Sighting(stored[uid].facts, gone=True) for uid in missing}

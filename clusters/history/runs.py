@@ -13,9 +13,11 @@ from clusters.asset_records import BalancerFacts, VolumeFacts
 from clusters.history.run_times import Run, RunChanges
 from clusters.records import NodeFacts, PodFacts
 from costboard.base import bulk, memory
+from costboard.base.clock import NEVER_S
 
 Facts = TypeVar("Facts")
 _TIMES = ("end_s", "last", "born_s", "deleting_s", "finished_s")
+OPEN = NEVER_S, NEVER_S  # the time that only the runs without an end touch
 _BATCH = 1000
 _new = tuple.__new__
 

@@ -24,6 +24,17 @@ class UsageHour(models.Model):
         constraints = [models.UniqueConstraint(fields=["cluster", "start_s"], name="one_usage_row_per_hour")]
 
 
+class PodUsageHour(models.Model):
+    """The sums of an hour's samples for each pod run, as `clusters.usage.pods` encodes them."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
+    start_s = models.BigIntegerField()
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "start_s"], name="one_pod_usage_row_per_hour")]
+
+
 class UsageSeries(Shared):
     """A container of a workload, with one set of labels and requests. The fields of `histograms.ContainerSeries`."""
 

@@ -9,7 +9,7 @@ import msgspec
 from clusters.models import Cluster, PodRun, UsageHour, UsageSample, Workload
 from clusters.observation import SAMPLE_EVERY_S, Observation
 from clusters.records import Usage
-from clusters.usage import containers
+from clusters.usage import containers, pods
 from clusters.usage.excess import Excess, Over
 from costboard.base import bulk
 from costboard.base.clock import HOUR, MINUTE, floor
@@ -20,6 +20,13 @@ _REQUESTS = ("id", "uid", "cpu_millicores", "memory_bytes")
 
 _decode_hour = msgspec.json.Decoder(dict[int, Excess]).decode
 _decode_sample = msgspec.json.Decoder(dict[str, Usage]).decode
+
+_stored_hour = bulk.prepared(lambda i, at_s: UsageHour.objects.filter(cluster=i, start_s=at_s).values_list("data"))
+_open_runs = bulk.prepared(
+    lambda cluster_id: PodRun.objects.filter(cluster=cluster_id, end_s=None).values_list(
+        "workload_id", "id", "uid", "name", "label_set_id", "traits_id", "cpu_millicores", "memory_bytes"
+    )
+)
 
 
 def sample_due(cluster: Cluster, at_s: int) -> bool:
@@ -57,8 +64,7 @@ def excess_by_run(cluster: Cluster, hours_s: Sequence[int]) -> dict[int, Over]:
 
 
 def _hour(cluster: Cluster, hour_s: int) -> dict[int, Excess]:
-    data = UsageHour.objects.filter(cluster=cluster, start_s=hour_s).values_list("data", flat=True).first()
-    return _decode_hour(data) if data else {}
+    return next((_decode_hour(data) for (data,) in _stored_hour(cluster.id, hour_s)), {})
 
 
 def _store(cluster: Cluster, hours_s: Iterable[int], sums: Mapping[int, Excess]) -> None:
@@ -99,18 +105,17 @@ def add_sample(cluster: Cluster, seen: Observation) -> None:
         defaultdict(Excess, _hour(cluster, hour_s)),
         {} if sample_due(cluster, seen.at_s) else latest(cluster),
     )
-    runs = PodRun.objects.filter(cluster=cluster, end_s=None)
     replicas: containers.Replicas = defaultdict(list)
-    rows = runs.values_list(
-        "workload_id", "id", "uid", "name", "label_set_id", "traits_id", "cpu_millicores", "memory_bytes"
-    )
+    rows, by_run = _open_runs(cluster.id), []
     workloads = Workload.objects.values_list("id", "namespace")  # a join would look one up for every pod
     namespace_of = dict(bulk.among(workloads, "id", set(map(itemgetter(0), rows))))
     for workload_id, run_id, uid, name, label_set_id, traits_id, cpu, memory in rows:
         if uid not in sample and (used := seen.usage.get(pod := (namespace_of[workload_id], name))):
             sample[uid] = used
             sums[run_id].add(used, cpu, memory)
+            by_run.append((run_id, *used))
             replicas[workload_id, label_set_id, traits_id, cpu, memory].append(seen.container_usage.get(pod, {}))
     containers.add(cluster, seen.at_s, replicas)
+    pods.add(cluster, seen.at_s, by_run)
     _store(cluster, [hour_s], sums)
-    UsageSample.objects.update_or_create(cluster=cluster, defaults={"data": msgspec.json.encode(sample).decode()})
+    bulk.insert(UsageSample, ("cluster_id", "data"), [(cluster.id, msgspec.json.encode(sample).decode())], ("data",))

@@ -12,6 +12,7 @@ MINUTE = 60
 HOUR = 3600
 DAY = 86400
 HOURS_PER_MONTH = 730
+NEVER_S = 2**40  # later than anything ends
 
 
 def now_s() -> int:

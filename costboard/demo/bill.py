@@ -20,7 +20,7 @@ from costboard.base.digest import content_id
 from costboard.base.money import NANO
 from costboard.demo.shop import wobble
 from costboard.ledger import control_plane
-from costboard.ledger.calc.charges import balancer_charge, fargate_charge, node_charge, volume_charge
+from costboard.ledger.calc.charges import balancer_charge, fargate_charge, node_charge, volume_charge, without_names
 from costboard.ledger.calc.meter import Meter
 from costboard.ledger.payers import DEMO
 from pricing.bill import reading, setup, store
@@ -55,7 +55,7 @@ def _hours(run: Any, day_s: int) -> float:
 def _of_nodes(cluster: Cluster, day_s: int, meter: Meter, month_hours: int) -> Iterator[_Usage]:
     for run in runs.nodes_during(cluster.id, day_s, day_s + DAY):
         facts, hours = run.facts, _hours(run, day_s)
-        if hours and facts.manager != FARGATE and (charge := node_charge(meter, facts, 0)):
+        if hours and facts.manager != FARGATE and (charge := meter.charge(node_charge, facts, without_names(facts), 0)):
             item, usd = charge.items[""], charge.price.nano * hours / NANO
             tags = {"aws_eks_cluster_name": cluster.name, "user_eks_nodegroup_name": facts.node_group}
             usage_type = f"{'Spot' if item.purchase == SPOT else 'Box'}Usage:{item.name}"

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from clusters.models import Cluster, NodeRun, PodRun
 from clusters.records import FARGATE
 from costboard.base import memory
+from costboard.base.clock import NEVER_S
 from costboard.ledger.calc.columns import RESERVED, USABLE, LineKey, RowType
 from costboard.ledger.calc.pieces import NONE, LineIds, NodeRuns, PodRuns, place_in
 from costboard.ledger.calc.sheets import Numbers
 from costboard.ledger.detail_sheets import CONTAINER, POD
 
-_OPEN_S = 2**40
 _FEW_WORKLOADS = 1000  # whose pods are quicker to find than the cluster's are to read
 _TEXTS = ("name", "node_name", "node_group", "capacity_type")
 _OF_PODS = ("node_name", "cpu_millicores", "memory_bytes", "workload", "label_set")
@@ -29,7 +29,7 @@ _FOR_DETAIL = {POD: "name", CONTAINER: "traits"}
 def _columns(rows: QuerySet[Any], *fields: str) -> dict[str, NDArray[Any]]:
     """In order of id, with the times. Past Django, whose conversions would take as long again."""
     names = ("id", "start_s", *fields, "until_s")
-    rows = rows.annotate(until_s=Coalesce("end_s", _OPEN_S, output_field=BigIntegerField())).values_list(*names)
+    rows = rows.annotate(until_s=Coalesce("end_s", NEVER_S, output_field=BigIntegerField())).values_list(*names)
     with connection.cursor() as cursor:
         cursor.execute(*rows.query.sql_with_params())
         table = np.fromiter(cursor, [(name, object if name in _TEXTS else np.int64) for name in names])
@@ -92,6 +92,6 @@ class RunArrays:
         """As if those that are open at a moment stay so, and no other begins."""
 
         def ends_s(runs: NodeRuns | PodRuns) -> Numbers:
-            return np.where((runs.start_s <= at_s) & (runs.end_s > at_s), _OPEN_S, 0)
+            return np.where((runs.start_s <= at_s) & (runs.end_s > at_s), NEVER_S, 0)
 
         return self.nodes._replace(end_s=ends_s(self.nodes)), self.pods._replace(end_s=ends_s(self.pods))

@@ -15,7 +15,7 @@ from clusters.history.recurrence import REMEMBERED_S
 from clusters.models import Cluster, RecentValues, UsageHour
 from clusters.models.assets import BalancerRun, VolumeRun
 from clusters.models.runs import NodeRun, PodRun
-from clusters.models.usage import WorkloadUsage
+from clusters.models.usage import PodUsageHour, WorkloadUsage
 from costboard.advice.tables import ReplayedDay
 from costboard.audit.models import Entry
 from costboard.base.clock import DAY, HOUR, floor, now_s, to_datetime
@@ -72,6 +72,7 @@ def _doomed(cluster: Cluster, hours_s: int, runs_s: int) -> list[tuple[str, int,
     return [
         ("hourly costs", hours_s, "start_s", Cost.objects.filter(hourly)),
         ("hourly usage of containers", hours_s, "start_s", WorkloadUsage.objects.filter(hourly)),
+        ("hours of usage by pod", hours_s, "start_s", PodUsageHour.objects.filter(own)),
         ("snapshot records", hours_s, "at_s", cluster.snapshots.filter(error="")),
         ("failed snapshots", floor(now_s(), DAY) - LEAST_DAYS * DAY, "at_s", cluster.snapshots.exclude(error="")),
         ("pod runs", runs_s, "end_s", PodRun.objects.filter(own).exclude(needed.pods)),

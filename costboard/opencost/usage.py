@@ -1,12 +1,17 @@
-"""What an allocation requested and used. Samples are stored by workload, labels and container, and not by pod."""
+"""What an allocation requested and used. Samples are summed by workload, labels and container, and also by pod."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from clusters.models import Cluster
+import numpy as np
+
+from clusters.models import Cluster, PodRun
+from clusters.usage import pods
 from clusters.usage.containers import Summed, readings
+from costboard.base import bulk
 from costboard.ledger.calc.columns import RowType
 from costboard.reports.costs import LedgerReading, ReportRow
 from costboard.reports.dimensions import NOT_KEPT
@@ -15,6 +20,7 @@ from costboard.reports.query import Query
 OF_REPLICAS = ("workload_id", "label_set_id")  # since samples belong to the team that the labels named at the time
 _Replicas = tuple[object, object]
 _Place = tuple[str | None, str | None]  # a node and a pod, as far as the report has them
+_MeanPods = Mapping[_Place, list[float]]  # in the order of `Use`
 
 
 class Use(NamedTuple):
@@ -38,10 +44,14 @@ def _has_pods(row: ReportRow) -> bool:
     return row.type == RowType.ALLOCATED and bool(row.spent.seconds and row.fields["workload_id"])
 
 
+def _pod_samples(parts: Sequence[Summed]) -> int:
+    return sum(part.samples for part in parts if part.series.counts_pod)
+
+
 def _mean_pod(parts: Sequence[Summed], by_container: bool) -> dict[str | None, list[float]]:
     """In the order of `Use`: for each of its containers, or else under None for all of it."""
     found: dict[str | None, list[float]] = defaultdict(lambda: [0.0] * len(Use._fields))
-    pod_samples = sum(part.samples for part in parts if part.series.counts_pod)
+    pod_samples = _pod_samples(parts)
     for series, samples, _, used in parts if pod_samples else ():
         sums = found[series.container if by_container else None]
         request = series.request if by_container else series.pod_request if series.counts_pod else (0, 0)
@@ -51,13 +61,32 @@ def _mean_pod(parts: Sequence[Summed], by_container: bool) -> dict[str | None, l
     return found
 
 
+def _by_place(query: Query, cluster: Cluster, samples: Mapping[_Replicas, int]) -> dict[_Replicas, _MeanPods]:
+    """For those replicas of which all the `samples` are still kept by pod."""
+    stored = PodRun.objects.filter(cluster=cluster).touching(*query.window.span)
+    fields = stored.values_list("id", *OF_REPLICAS, "node_name", "name", "cpu_millicores", "memory_bytes")
+    runs = [run for run in bulk.among(fields, "workload", {i for i, _ in samples}) if run[1:3] in samples]
+    each = pods.summed(cluster, *query.window.span, np.array([run[0] for run in runs], np.int64))
+    sums: dict[_Replicas, dict[_Place, Any]] = defaultdict(lambda: defaultdict(int))
+    for (_, workload_id, label_set_id, node, pod, cpu, memory), (count, *used) in zip(runs, each, strict=True):
+        place = node if "node" in query.fields else None, pod if "pod" in query.fields else None
+        sums[workload_id, label_set_id][place] += np.array([count, cpu * count, used[0], memory * count, used[1]])
+    return {
+        replicas: {place: (one[1:] / one[0]).tolist() for place, one in at.items() if one[0]}
+        for replicas, at in sums.items()
+        if sum(one[0] for one in at.values()) >= samples[replicas]
+    }
+
+
 class Samples:
     """Of the query's window. `rows` are its report's, with `OF_REPLICAS`, and `wanted` are those that are shown."""
 
     def __init__(
         self, query: Query, clusters: Sequence[Cluster], rows: Sequence[ReportRow], wanted: Sequence[ReportRow]
     ) -> None:
-        asked, parts = defaultdict(set), defaultdict(list)
+        asked: dict[object, set[_Replicas]] = defaultdict(set)  # by cluster
+        parts: dict[_Replicas, list[Summed]] = defaultdict(list)
+        self._query, self._clusters, self._asked, self._parts = query, clusters, asked, parts
         for row in filter(_has_pods, wanted):
             asked[row.fields["cluster"]].add(_replicas(row))
         for cluster in (one for one in clusters if one.name in asked):
@@ -78,15 +107,28 @@ class Samples:
         for row in filter(_has_pods, rows):
             self._seconds[_replicas(row)] += row.spent.seconds
 
+    @cached_property
+    def _means_at(self) -> dict[_Replicas, _MeanPods]:
+        found: dict[_Replicas, _MeanPods] = {}
+        for cluster in (one for one in self._clusters if one.name in self._asked):
+            samples = {one: _pod_samples(self._parts[one]) for one in self._asked[cluster.name] if one in self._parts}
+            found |= _by_place(self._query, cluster, samples)
+        return found
+
     def use(self, rows: Sequence[ReportRow]) -> Use | None:
-        """Unknown without samples, and where they are summed with those of a replica that the rows lack."""
+        """Unknown without samples, and where they are only kept summed with those of a replica that the rows lack."""
         places: dict[tuple[_Replicas, str | None], set[_Place]] = defaultdict(set)
         for row in filter(_has_pods, rows):
             places[_replicas(row), row.fields.get("container")].add(_place(row))
         each = []
         for (replicas, container), held in places.items():
-            if mean := self._means.get(replicas, {}).get(container):
-                if sum(self._seconds_at[replicas, place] for place in held) != self._seconds[replicas]:
-                    return None
-                each.append([amount * self._seconds[replicas] for amount in mean])
-        return Use(*map(sum, zip(*each, strict=True))) if each else None
+            if not (mean := self._means.get(replicas, {}).get(container)):
+                continue
+            if sum(self._seconds_at[replicas, place] for place in held) == self._seconds[replicas]:
+                each.append((mean, self._seconds[replicas]))
+            elif container is None and (at := self._means_at.get(replicas)):
+                each += [(at[place], self._seconds_at[replicas, place]) for place in held if place in at]
+            else:
+                return None
+        sums = ([amount * seconds for amount in mean] for mean, seconds in each)
+        return Use(*map(sum, zip(*sums, strict=True))) if each else None

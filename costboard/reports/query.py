@@ -7,6 +7,7 @@ from functools import cached_property
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from clusters.models import BalancerRun, Cluster, NodeRun, VolumeRun
+from costboard.base.clock import NEVER_S
 from costboard.base.parameters import check_values, choice, refuse_unknown
 from costboard.ledger.calc.sheets import Numbers, SheetTotals
 from costboard.ledger.models import Cost
@@ -27,7 +28,6 @@ SPREADS = (SEPARATE, "even", "cost")
 EXCLUDED, INCLUDED = SERVICE_MODES = ("excluded", "included")
 SERVICES = "(aws)"  # stands for a cluster, in the rows of other services than EKS. No cluster can have the name
 OPTIONS = ("window", "start", "end", "by", "basis", "idle", "shared", "overhead", "services")
-_NEVER_S = 2**40
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Query:
         """Anything can be in another region than its cluster, and once runs are deleted only the costs tell."""
         start_s, found = self.window.start_s, Q(region__in=regions)
         for runs in (NodeRun.objects, VolumeRun.objects, BalancerRun.objects):
-            own = runs.filter(cluster=OuterRef("id")).touching(start_s, _NEVER_S)
+            own = runs.filter(cluster=OuterRef("id")).touching(start_s, NEVER_S)
             found |= Q(Exists(own.filter(region__in=list(filter(None, regions)))))
         return found | (Q(runs_from_s__gt=start_s) & Q(runs_from_s__gt=F("first_s")))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clusters.records import FARGATE
-from costboard.base.clock import DAY, floor
+from costboard.base.clock import DAY, NEVER_S, floor
 from costboard.base.money import apportion
 from costboard.ledger.calc.columns import COMPONENTS, MOVED, RowType
 from costboard.ledger.calc.sheets import Numbers, Sheet, SheetTotals
@@ -19,7 +19,6 @@ Read = Iterable[tuple[int, int, SheetTotals]]  # each sheet's cluster, start and
 
 
 SHARED_POOL, OVERHEAD_POOL, IDLE_POOL = POOLS = range(3)  # as in `Grouping.pools`
-_NEVER_S = 2**40
 
 
 class SharedCost(NamedTuple):
@@ -78,7 +77,7 @@ class Spread:
                 pieces = np.array([apportion(a, by_part) for a in amounts]).T if parts[1:] else np.array([amounts])
                 self._given[cluster_id, pool] += zip((start_s for start_s, _ in parts), pieces, strict=True)
 
-    def shares(self, edges_s: Sequence[int] = (0, _NEVER_S)) -> Iterator[SharedCost]:
+    def shares(self, edges_s: Sequence[int] = (0, NEVER_S)) -> Iterator[SharedCost]:
         """For each step between two edges."""
         for (cluster_id, pool), given in self._given.items():
             starts_s, pieces = zip(*given, strict=True)

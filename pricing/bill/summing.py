@@ -121,6 +121,7 @@ class MonthSums:
         self._delivery = delivery
         self._days = (month_start(delivery.month_s, 1) - delivery.month_s) // DAY
         self._remainders = {own: np.zeros((2, self._days), np.int64) for own in (False, True)}
+        self._each_day = np.indices((2, self._days))  # of the two measures that are money
         self._digests = np.zeros(self._days, np.uint64)
         self._weights = np.array([content_id(i) | 1 for i in range(len(MEASURES) * HOURS_PER_DAY)], np.uint64)
         delivery.day_digests = self._digests.tolist()
@@ -143,12 +144,12 @@ class MonthSums:
 
         What rounding leaves of the day is carried to the same day of the next charge. So no day depends on another.
         """
-        money, remainders = series[[AMORTIZED, INVOICED]], self._remainders[of_clusters]
+        money, remainders = series[:USAGE], self._remainders[of_clusters]
         owed = money.sum(axis=2) + remainders
         due, each = (owed + TENTHS_PER_NANO // 2) // TENTHS_PER_NANO, money // TENTHS_PER_NANO
         remainders[:] = owed - due * TENTHS_PER_NANO
-        each[*np.indices(due.shape), (money != 0).argmax(axis=2)] += due - each.sum(axis=2)
-        series[[AMORTIZED, INVOICED]] = each
+        each[*self._each_day, (money != 0).argmax(axis=2)] += due - each.sum(axis=2)
+        money[:] = each
 
     def add(self, groups: Sequence[LineGroup], lines: Mapping[str, Numbers]) -> None:
         """`lines` has the `number` of each line's group, its times and its amounts."""

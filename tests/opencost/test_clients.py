@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.support.objects import DAY, HOUR, node, pod, snapshot
+from tests.support.objects import DAY, HOUR, metrics, node, pod, snapshot
 from tests.support.two_teams import CONTROL_PLANE, DB, DEBUG, EVERYTHING, HOURS, IDLE, RELEASED, WEB, WORKLOADS
 
 pytestmark = pytest.mark.slow
@@ -68,6 +68,15 @@ def test_kubectl_cost_filters_by_namespace_and_survives_an_empty_window(shop):
     assert costs_of(table) == pytest.approx({"prod/shop/web": 6 * WEB, "prod/shop/__unallocated__": 6 * DEBUG})
     assert kubectl_cost(shop, "cluster,namespace", "lastmonth") == {}
     assert "__idle__" not in kubectl_cost(shop, "cluster,namespace", idle="false")
+
+
+def test_kubectl_cost_has_the_efficiency_of_each_replica(shop):
+    pods = [pod(name, owner=("StatefulSet", "api"), cpu="2") for name in ("api-0", "api-1")]
+    used = metrics("api-0", "500m", "1Gi"), metrics("api-1", "1500m", "1Gi")
+    for after_s in (DAY + 5 * HOUR, DAY + 6 * HOUR):
+        snapshot(after_s, node(), *pods, *used, cluster="new")
+    table = kubectl_cost(shop, "cluster,namespace,pod", "7d")
+    assert [table[f"new/shop/api-{replica}"][1] for replica in (0, 1)] == [0.25, 0.75]
 
 
 def test_a_new_cluster_is_projected_from_its_own_hours_and_an_unpriced_row_says_so(shop):

@@ -1,8 +1,9 @@
-"""Usage is stored by workload and container, so a finer row has it only if no replica is in another row."""
+"""Usage is stored by pod, and by workload and container. So only one replica's container may lack it."""
 
 import pytest
 import time_machine
 
+from clusters.models.usage import PodUsageHour
 from costboard.opencost import allocations
 from tests.opencost.test_allocation import data
 from tests.reports.test_details import container
@@ -39,11 +40,26 @@ def cores(db):
         yield requested_and_used
 
 
-def test_a_pod_or_a_node_has_its_usage_unless_that_is_summed_with_another_rows(cores):
-    assert cores("pod") == cores("pod", step="1d") == {"db": (1.5, 0.9), "web-0": UNKNOWN, "web-1": UNKNOWN}
-    assert cores("node") == {"node-3": (1.5, 0.9), "node-1": UNKNOWN, "node-2": UNKNOWN}
+def test_each_replica_and_each_node_has_its_own_usage(cores):
+    assert cores("pod") == cores("pod", step="1d") == {"db": (1.5, 0.9), "web-0": (1.5, 0.15), "web-1": (1.5, 0.35)}
+    assert cores("node") == {"node-3": (1.5, 0.9), "node-1": (1.5, 0.15), "node-2": (1.5, 0.35)}
     assert cores("namespace", filter='pod<~:"web"') == {"shop": (3, 0.5)}
-    assert cores("namespace", filter='pod:"web-0","db"') == {"shop": UNKNOWN}
+    assert cores("namespace", filter='pod:"web-0","db"') == {"shop": (3, 1.05)}
+
+
+def test_a_replica_follows_its_own_samples_from_hour_to_hour(cores):
+    for at_s, first in ((2 * HOUR, "550m"), (2 * HOUR + 600, "750m")):
+        use = {name: {"app": (app, "1Gi"), "proxy": ("50m", "1Gi")} for name, app in (("web-0", first), ("web-1", "0"))}
+        store_usage(use, at_s, at_s + 1)
+    snapshot(3 * HOUR, node(), node("node-2"))
+    with time_machine.travel(T0 + 3 * HOUR, tick=False):
+        hours = [f"{T0 + hour * HOUR},{T0 + (hour + 1) * HOUR}" for hour in (1, 2)]
+        assert [cores("pod", window=hour)["web-0"] for hour in hours] == [(1.5, 0.15), (1.5, 0.7)]
+
+
+def test_a_replica_has_no_usage_once_some_of_the_window_is_not_kept_by_pod(cores):
+    PodUsageHour.objects.filter(start_s=T0).delete()
+    assert cores("pod") == {"db": (1.5, 0.9), "web-0": UNKNOWN, "web-1": UNKNOWN}
 
 
 def test_a_container_has_its_own_usage(cores, monkeypatch):

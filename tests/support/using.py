@@ -5,7 +5,7 @@ from collections import defaultdict
 from clusters.kube.quantity import thousandths
 from clusters.models import Cluster, PodRun
 from clusters.records import Usage
-from clusters.usage import containers
+from clusters.usage import containers, pods
 from tests.support.objects import DAY, HOUR, T0, node, pod, snapshot
 
 
@@ -19,26 +19,24 @@ def store_usage(use, start=0, end=7 * DAY, every=HOUR, cluster="prod"):
     runs = list(PodRun.objects.filter(cluster=found, name__in=use))
     assert containers.open_hour(found)[0] <= T0 + start, "samples must come in order of time"
     for after_s in range(start, end, every):
-        replicas = defaultdict(list)
+        replicas, by_run = defaultdict(list), []
         for run in runs:
             if run.start_s <= T0 + after_s and (run.end_s is None or T0 + after_s < run.end_s):
                 used = use[run.name](after_s) if callable(use[run.name]) else use[run.name]
                 pairs = used if isinstance(used, dict) else {"app": used}
-                replicas[tuple(getattr(run, field) for field in containers.Alike._fields)].append(
-                    {
-                        name: Usage(thousandths(cpu), thousandths(memory) // 1000)
-                        for name, (cpu, memory) in pairs.items()
-                    }
-                )
+                each = {name: Usage(thousandths(cpu), thousandths(ram) // 1000) for name, (cpu, ram) in pairs.items()}
+                replicas[tuple(getattr(run, field) for field in containers.Alike._fields)].append(each)
+                by_run.append((run.id, *map(sum, zip(*each.values(), strict=True))))
         containers.add(found, T0 + after_s, replicas)
+        pods.add(found, T0 + after_s, by_run)
 
 
 def three_hours_of_usage():
     """Team red's two pods of `web` request 1 vCPU and 4 GiB each. The second hour has no sample."""
     red, blue = ({"labels": {"team": team}} for team in ("red", "blue"))
-    pods = [pod(f"web-{i}", owner=("StatefulSet", "web"), **red) for i in (0, 1)]
+    web = [pod(f"web-{i}", owner=("StatefulSet", "web"), **red) for i in (0, 1)]
     for after_s in (0, 3 * HOUR):
-        snapshot(after_s, node(), *pods, pod("dark", **red), pod("theirs", cpu=None, **blue))
+        snapshot(after_s, node(), *web, pod("dark", **red), pod("theirs", cpu=None, **blue))
     for hour, cpu in ((0, "100m"), (2, "500m")):
         use = {"web-0": (cpu, "1Gi"), "web-1": ("200m", "3Gi"), "theirs": ("1", "1Gi")}
         store_usage(use, start=hour * HOUR, end=hour * HOUR + 1)
