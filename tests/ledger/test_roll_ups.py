@@ -5,12 +5,15 @@ from decimal import Decimal
 
 import pytest
 
+from clusters.models import Cluster
 from costboard.ledger import costs as stored
 from costboard.ledger.calc.columns import COMPONENTS
 from costboard.ledger.calc.sheets import LOCATIONS
 from costboard.ledger.calc.spans import MONTH, WEEK
 from costboard.ledger.models import Cost, Line, Location
-from tests.support.objects import DAY, HOUR, T0, costs, fargate_node, node, pod, set_price, snapshot, totals
+from pricing.commitments.commitment import Discount
+from pricing.commitments.store import save_discount
+from tests.support.objects import DAY, HOUR, T0, costs, fargate_node, node, pod, rebuild, set_price, snapshot, totals
 
 pytestmark = pytest.mark.django_db
 ZONE = "topology.kubernetes.io/zone"
@@ -53,3 +56,20 @@ def test_a_day_keeps_each_lines_zones_and_instance_types():
     }
     assert Line.objects.filter(workload__name="web").count() == 1
     assert totals(costs())["web"] == 24 * Decimal("0.156")
+
+
+def test_a_week_and_a_month_count_each_day_once_on_each_basis():
+    """From Tuesday 1 September, at $0.30 an hour. A discount halves the node's $0.20 on the third day alone."""
+    set_price("m5.xlarge", "0.2")
+    save_discount(Discount("ec2", 500_000, T0 + 2 * DAY, T0 + 3 * DAY))
+    for at_s in (0, 8 * DAY + HOUR):
+        snapshot(at_s, node(), pod())
+
+    def usd(span_s, start_s):
+        kept = Cost.objects.filter(span_s=span_s, start_s=start_s)
+        return [stored.summed(kept, basis).column(*COMPONENTS).sum() / 10**9 for basis in ("list", "effective")]
+
+    for _ in ("as new days", "built again"):
+        assert (usd(WEEK, T0 - DAY), usd(WEEK, T0 + 6 * DAY)) == ([43.2, 40.8], [14.4, 14.4])
+        assert usd(MONTH, T0) == [57.6, 55.2]
+        rebuild(Cluster.objects.get())

@@ -5,6 +5,7 @@ from django.apps import apps
 from django.core.management import CommandError
 
 from clusters.models import Cluster, PodRun, StoredRun, Stretch
+from clusters.models.usage import PodUsageHour
 from clusters.sources.kubectl_files import snapshot_files
 from costboard.base.clock import rfc3339
 from costboard.jobs.models import Job, JobKind
@@ -168,3 +169,9 @@ def test_every_kind_of_run_is_pruned():
 def test_a_policy_that_would_break_comparisons_or_explanations_is_refused(run, hourly, runs, cause):
     with pytest.raises(CommandError, match=cause):
         run("prune", "--hourly-days", hourly, "--run-days", runs)
+
+
+def test_usage_by_pod_goes_with_the_hourly_costs(history, run):
+    store_usage({"web": ("100m", "1Gi")}, 4 * DAY - HOUR, 4 * DAY + HOUR)
+    run("prune", *SHORT)
+    assert list(PodUsageHour.objects.values_list("start_s", flat=True)) == [T0 + 4 * DAY]

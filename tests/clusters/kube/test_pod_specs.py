@@ -64,6 +64,20 @@ def test_a_resize_holds_the_larger_size_unless_it_is_infeasible(reason, expected
     assert requests(status, containers=[container("2", name="app")]).cpu_millicores == expected
 
 
+def test_a_replica_that_is_being_resized_is_not_sized_as_the_others(db):
+    def replica(name, applied, reason=None):
+        status = {
+            "conditions": [{"type": "PodResizePending", "reason": reason}] if reason else [],
+            "containerStatuses": [{"name": "app", "resources": {"requests": {"cpu": applied}}}],
+        }
+        return pod(name, memory=None, owner=("ReplicaSet", "web")) | {"status": status}
+
+    pending = replica("c", "500m", "Deferred"), replica("d", "500m", "Infeasible")
+    snapshot(0, node(), replica("a", "1"), replica("b", "2"), *pending, replica("e", "1"))
+    held = dict(PodRun.objects.values_list("name", "cpu_millicores"))
+    assert held == {"a": 1000, "b": 2000, "c": 1000, "d": 500, "e": 1000}
+
+
 def test_an_absurd_request_is_stored_without_overflowing(db):
     snapshot(0, node(), pod(cpu="9E", memory="10E"))
     snapshot(86400, node(), pod(cpu="9E", memory="10E"))
