@@ -19,6 +19,7 @@ from costboard.ledger.models import Cost, DetailSheet
 LOCATION, NODE, POD, CONTAINER = "location", "node", "pod", "container"
 UNLOCATED = 0  # which is no location's id
 _AT_ONCE = 32  # compressed sheets in memory
+_ByStart = dict[int, list[bytes]]
 
 
 class Span(NamedTuple):
@@ -44,7 +45,7 @@ class DetailSheets:
     def __init__(self, cluster: Cluster, basis: str, details: Collection[str], merged: bool) -> None:
         self._cluster, self._basis = cluster, basis
         self._kept_from_s = 0 if LOCATION in details else cluster.runs_from_s
-        self._rolled_up = {"detail": min(details), "merged": merged} if len(details) == 1 else None
+        self._rolled_up = {"detail": min(details), "merged": merged} if len(details) == 1 else {}
         # The bill alone begins the first day, and only its hours tell which part that is.
         is_mixed = basis == "billed" and not cluster.hours_from_s
         self._mixed_day_s = floor(cluster.history.first_s, DAY) if is_mixed else None
@@ -52,35 +53,40 @@ class DetailSheets:
     def _has_locations(self, start_s: int, span_s: int) -> bool:
         return span_s <= DAY and span_s != OPEN_DAY and (start_s, span_s) != (self._mixed_day_s, DAY)
 
+    def _read(self, model: Any, span_s: int, starts_s: Collection[int], *fields: str, **only: object) -> _ByStart:
+        if not starts_s:
+            return {}
+        rows = model.objects.filter(cluster=self._cluster, span_s=span_s, start_s__in=starts_s, **only)
+        found = costs.on_basis(rows, self._basis).values_list("start_s", *fields)
+        return {start_s: values for start_s, *values in found}
+
+    def _some(self, span_s: int, starts_s: Sequence[int], columns: Collection[str]) -> Iterator[Span]:
+        """Each from its `DetailSheet`, else from its `Cost` by location, else from its days or its hours."""
+        rolled_up, kept_from_s = self._rolled_up if span_s >= DAY else {}, self._kept_from_s
+        ends_s = {start_s: _end_s(start_s, span_s) for start_s in starts_s}
+        gone_s = {s for s in starts_s if rolled_up and ends_s[s] <= kept_from_s}  # retention has deleted their runs
+        kept_s = [s for s in starts_s if rolled_up and s >= kept_from_s]
+        named = self._read(DetailSheet, span_s, kept_s, "data", **rolled_up)
+        others_s = [s for s in ends_s.keys() - named.keys() - gone_s if self._has_locations(s, span_s)]
+        located = self._read(Cost, span_s, others_s, "locations")
+        unlocated_s = {s for s, [data] in located.items() if not data}  # as the first release stored them
+        whole = self._read(Cost, span_s, gone_s | unlocated_s, "totals", "details")
+        for start_s, end_s in ends_s.items():
+            if start_s in named:
+                yield Span(start_s, end_s, *Sheet.decode_named(named[start_s][0], columns))
+            elif start_s in whole:
+                line_ids, amounts, _ = Sheet.decode(*whole[start_s])
+                yield Span(start_s, end_s, Sheet(line_ids * LOCATIONS, amounts), () if start_s in gone_s else None)
+            elif start_s in located:
+                yield Span(start_s, end_s, Sheet.decode_locations(located[start_s][0], columns))
+            elif span_s > DAY and start_s not in gone_s:
+                yield from self._each(DAY, range(start_s, end_s, DAY), columns)
+            elif not self._has_locations(start_s, span_s) and self._read(Cost, span_s, [start_s]):
+                yield from self._each(HOUR, range(start_s, end_s, HOUR), columns)
+
     def _each(self, span_s: int, starts_s: Sequence[int], columns: Collection[str]) -> Iterator[Span]:
-        own = {"cluster": self._cluster, "span_s": span_s}
-        stored = costs.on_basis(Cost.objects.filter(**own), self._basis)
-        rolled_up = costs.on_basis(DetailSheet.objects.filter(**own, **self._rolled_up or {}), self._basis)
-        kept_from_s = self._kept_from_s if self._rolled_up and span_s >= DAY else None
-
-        def read(rows: QuerySet[Any], chosen_s: Collection[int], *fields: str) -> dict[int, list[bytes]]:
-            found = rows.filter(start_s__in=chosen_s).values_list("start_s", *fields) if chosen_s else ()
-            return {start_s: values for start_s, *values in found}
-
         for first in range(0, len(starts_s), _AT_ONCE):
-            ends_s = {start_s: _end_s(start_s, span_s) for start_s in starts_s[first : first + _AT_ONCE]}
-            gone_s = [s for s, end_s in ends_s.items() if kept_from_s and end_s <= kept_from_s]
-            named = read(rolled_up, [s for s in ends_s if kept_from_s is not None and s >= kept_from_s], "data")
-            others_s = [s for s in ends_s.keys() - named.keys() - set(gone_s) if self._has_locations(s, span_s)]
-            whole, located = read(stored, gone_s, "totals", "details"), read(stored, others_s, "locations")
-            whole |= read(stored, [s for s, [data] in located.items() if not data], "totals", "details")
-            for start_s, end_s in ends_s.items():
-                if start_s in named:
-                    yield Span(start_s, end_s, *Sheet.decode_named(named[start_s][0], columns))
-                elif start_s in whole:  # its runs are deleted, or the first release stored it without locations
-                    line_ids, amounts, _ = Sheet.decode(*whole[start_s])
-                    yield Span(start_s, end_s, Sheet(line_ids * LOCATIONS, amounts), () if start_s in gone_s else None)
-                elif start_s in located:
-                    yield Span(start_s, end_s, Sheet.decode_locations(located[start_s][0], columns))
-                elif span_s > DAY and start_s not in gone_s:
-                    yield from self._each(DAY, range(start_s, end_s, DAY), columns)
-                elif not self._has_locations(start_s, span_s) and stored.filter(start_s=start_s).exists():
-                    yield from self._each(HOUR, range(start_s, end_s, HOUR), columns)
+            yield from self._some(span_s, starts_s[first : first + _AT_ONCE], columns)
 
     def listed(self, stored: QuerySet[Cost]) -> list[tuple[int, int]]:
         """The start and the span of each of the cluster's, in order."""

@@ -16,7 +16,7 @@ from costboard.base.errors import UserError
 from costboard.base.warnings import CostWarning, WarningCode
 from costboard.base.words import listing
 from costboard.ledger import costs
-from costboard.ledger.calc.columns import RESERVED, UNMATCHED, UNUSED_COMMITMENT, VOLUME, RowType
+from costboard.ledger.calc.columns import OF_WORKLOAD, RESERVED, UNMATCHED, UNUSED_COMMITMENT, VOLUME, LineKey, RowType
 from costboard.ledger.calc.sheets import Numbers
 from costboard.ledger.calc.spans import RUN_RATE
 from costboard.reports import lines
@@ -104,7 +104,7 @@ class Grouping:
     @property
     def merges_workloads(self) -> bool:
         """Whether the lines that differ only in workload and labels all go to one group, or all to none."""
-        alike = [self.coded(field) for field in ("cluster_id", "type", "part", "node_group", "capacity_type")]
+        alike = [self.coded(field) for field in ("cluster_id", *LineKey._fields) if field not in OF_WORKLOAD]
         firsts, kinds = combinations(alike, asked := np.flatnonzero(self.asked))
         return bool((self.index[asked] == self.index[asked[firsts]][kinds]).all())
 

@@ -49,6 +49,9 @@ class LineKey(NamedTuple):
     capacity_type: str = ""
 
 
+OF_WORKLOAD = ("workload_id", "label_set_id")  # the fields of a `LineKey` that say whose cost it is
+
+
 class LocationKey(NamedTuple):
     """Where a cost arose. What is not known, or does not apply, is empty."""
 
