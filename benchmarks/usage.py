@@ -7,6 +7,7 @@ import os
 import statistics
 import tempfile
 import time
+from itertools import count
 
 import django
 import numpy as np
@@ -44,8 +45,11 @@ def sample(ids, chance):
 
     usual = np.random.default_rng(2).lognormal((5, 19.5), 1, (WORKLOADS, 1, len(CONTAINERS), 2))
     used = usual * chance.lognormal(0, (0.3, 0.05), (WORKLOADS, REPLICAS, len(CONTAINERS), 2))
+    run_ids = count()
     return {
-        (i, 1, 1, 1000, 2**31): [dict(zip(CONTAINERS, map(Usage._make, pod), strict=True)) for pod in pods]
+        (i, 1, 1, 1000, 2**31): {
+            next(run_ids): dict(zip(CONTAINERS, map(Usage._make, pod), strict=True)) for pod in pods
+        }
         for i, pods in zip(ids, used.astype(int).tolist(), strict=True)
     }
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -14,6 +15,7 @@ from clusters.kube.quantity import thousandths
 from clusters.models import Cluster, Traits
 from clusters.models.usage import OpenUsageHour, UsageSeries, WorkloadUsage
 from clusters.records import ContainerRequests, Measured, PodTraits, Usage
+from clusters.usage import pods
 from clusters.usage.histograms import BIN, ID, RECORD, ContainerSeries, Groups, Numbers, UsageHistogram
 from costboard.base import bulk
 from costboard.base.clock import DAY, HOUR, ceil, floor
@@ -39,7 +41,7 @@ class Alike(NamedTuple):
     memory_bytes: int
 
 
-Replicas = dict[tuple[int, ...], list[Mapping[str, Usage]]]  # by `Alike`, each pod's usage by container
+Replicas = dict[tuple[int, ...], dict[int, Mapping[str, Usage]]]  # by `Alike`, by the id of a pod's run, by container
 
 
 def _request(container: ContainerRequests) -> Usage:
@@ -59,24 +61,27 @@ def _containers(traits_ids: list[int]) -> Iterator[tuple[int, dict[str, tuple[st
         yield traits_id, {one.name: (one.role, _request(one)) for one in _decode_traits(data).containers}
 
 
-def _by_series(replicas: Replicas) -> dict[ContainerSeries, list[Usage]]:
-    """A container that the pod's spec lacks, such as a debugger, is left out."""
+def _by_series(replicas: Replicas) -> dict[ContainerSeries, tuple[list[int], list[Usage]]]:
+    """The runs, and what each used. A container that the pod's spec lacks, such as a debugger, is left out."""
     containers_of = dict(_containers(list({Alike(*key).traits_id for key in replicas})))
-    found: dict[ContainerSeries, list[Usage]] = {}
-    for (workload_id, label_set_id, traits_id, cpu, memory), pods in replicas.items():
+    found: dict[ContainerSeries, tuple[list[int], list[Usage]]] = {}
+    for (workload_id, label_set_id, traits_id, cpu, memory), runs in replicas.items():
         containers = containers_of[traits_id]
-        by_names: dict[tuple[str, ...], list[Mapping[str, Usage]]] = {}
-        for pod in pods:
-            by_names.setdefault(tuple(pod), []).append(pod)
+        by_names: dict[tuple[str, ...], list[int]] = {}
+        for run_id, pod in runs.items():
+            by_names.setdefault(tuple(pod), []).append(run_id)
         for names, alike in by_names.items():
             unmeasured = [asked for name, (role, asked) in containers.items() if role != "init" and name not in names]
             pod_cpu = max(0, cpu - sum(asked.cpu_millicores for asked in unmeasured))
             pod_memory = max(0, memory - sum(asked.memory_bytes for asked in unmeasured))
+            each = list(map(runs.__getitem__, alike))
             for place, name in enumerate(name for name in containers if name in names):
                 series = ContainerSeries(
                     workload_id, label_set_id, name, *containers[name][1], pod_cpu, pod_memory, not place
                 )
-                found.setdefault(series, []).extend([pod[name] for pod in alike])
+                run_ids, used = found.setdefault(series, ([], []))
+                run_ids += alike
+                used += map(itemgetter(name), each)
     return found
 
 
@@ -101,7 +106,7 @@ def close_hour(cluster: Cluster, hour_s: int, hour: UsageHistogram) -> None:
 
 
 def add(cluster: Cluster, at_s: int, replicas: Replicas) -> None:
-    """Samples must come in order of time."""
+    """Count a sample, by container and by pod. Samples must come in order of time."""
     if not (used := _by_series(replicas)):
         return
     ids = np.array([content_id(*id_parts(series, _SERIES_ID)) for series in used])
@@ -110,8 +115,12 @@ def add(cluster: Cluster, at_s: int, replicas: Replicas) -> None:
     new = ((i, cluster.id, *series) for i, series, stored in zip(ids.tolist(), used, known, strict=True) if not stored)
     bulk.insert(UsageSeries, ("id", "cluster_id", *ContainerSeries._fields), new, replace=())
 
-    counts = [len(samples) for samples in used.values()]
-    amounts = np.fromiter(chain.from_iterable(chain.from_iterable(used.values())), np.int64).reshape(-1, 2)
+    run_ids, samples = zip(*used.values(), strict=True)
+    counts = list(map(len, samples))
+    amounts = np.fromiter(chain.from_iterable(chain.from_iterable(samples)), np.int64).reshape(-1, 2)
+    pod_sizes = [(1, *series.pod_request) if series.counts_pod else (0, 0, 0) for series in used]
+    by_pod = [*np.array(pod_sizes).T.repeat(counts, axis=1), *amounts.T]
+    pods.add(cluster, at_s, np.fromiter(chain.from_iterable(run_ids), np.int64), by_pod)
     tally = UsageHistogram.of(
         at_s, np.repeat([series.workload_id for series in used], counts), ids.repeat(counts), amounts
     )

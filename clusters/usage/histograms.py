@@ -116,7 +116,10 @@ class UsageHistogram(NamedTuple):
         """With one record for each series, in order of workload. All must be of one day."""
         if not len(self.records):
             return self
-        _, firsts, series = np.unique(self.records["series"], return_index=True, return_inverse=True)
+        ids = self.records["series"]
+        starts = _starts(ids)  # a sample's records of one series lie together, and only the first need be sorted
+        _, firsts, series = np.unique(ids[starts], return_index=True, return_inverse=True)
+        firsts, series = starts[firsts], series.repeat(np.diff(starts, append=len(ids)))
         order = self.workload_ids[firsts].argsort(kind="stable")
         groups = Groups(self, order.argsort()[series])
         records = self.records[firsts[order]]
@@ -149,7 +152,7 @@ class Groups:
 
     def reduce(self, how: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
         """From a value for each record, one for each group."""
-        return np.asarray(how.reduceat(values[self._order], self._starts))
+        return np.asarray(how.reduceat(values.take(self._order, axis=0), self._starts))
 
     def histogram(self) -> tuple[Numbers, Numbers]:
         """Ascending keys, made of group and place, and their counts."""

@@ -9,7 +9,7 @@ import msgspec
 from clusters.models import Cluster, PodRun, UsageHour, UsageSample, Workload
 from clusters.observation import SAMPLE_EVERY_S, Observation
 from clusters.records import Usage
-from clusters.usage import containers, pods
+from clusters.usage import containers
 from clusters.usage.excess import Excess, Over
 from costboard.base import bulk
 from costboard.base.clock import HOUR, MINUTE, floor
@@ -105,17 +105,15 @@ def add_sample(cluster: Cluster, seen: Observation) -> None:
         defaultdict(Excess, _hour(cluster, hour_s)),
         {} if sample_due(cluster, seen.at_s) else latest(cluster),
     )
-    replicas: containers.Replicas = defaultdict(list)
-    rows, by_run = _open_runs(cluster.id), []
+    replicas: containers.Replicas = defaultdict(dict)
+    rows = _open_runs(cluster.id)
     workloads = Workload.objects.values_list("id", "namespace")  # a join would look one up for every pod
     namespace_of = dict(bulk.among(workloads, "id", set(map(itemgetter(0), rows))))
     for workload_id, run_id, uid, name, label_set_id, traits_id, cpu, memory in rows:
         if uid not in sample and (used := seen.usage.get(pod := (namespace_of[workload_id], name))):
             sample[uid] = used
             sums[run_id].add(used, cpu, memory)
-            by_run.append((run_id, *used))
-            replicas[workload_id, label_set_id, traits_id, cpu, memory].append(seen.container_usage.get(pod, {}))
+            replicas[workload_id, label_set_id, traits_id, cpu, memory][run_id] = seen.container_usage.get(pod, {})
     containers.add(cluster, seen.at_s, replicas)
-    pods.add(cluster, seen.at_s, by_run)
     _store(cluster, [hour_s], sums)
     bulk.insert(UsageSample, ("cluster_id", "data"), [(cluster.id, msgspec.json.encode(sample).decode())], ("data",))

@@ -19,6 +19,8 @@ def id_parts(record: Any, released: Sequence[str]) -> list[object]:
     `released` names the fields that it had when its ids were first stored, in their order then. Any other field counts
     only where it differs from its default.
     """
+    if record._fields == released:
+        return list(record)
     parts: list[object] = [getattr(record, name) for name in released]
     if len(record) > len(released):
         defaults = record._field_defaults

@@ -17,7 +17,7 @@ from clusters.kube.reader import Reader
 from clusters.models import Cluster, PodRun
 from clusters.observation import Observation
 from clusters.records import FARGATE, Usage
-from clusters.usage import containers, pods
+from clusters.usage import containers
 from costboard.base.clock import DAY, HOUR, floor, to_datetime
 from costboard.base.digest import content_id
 from costboard.demo import simulation
@@ -275,19 +275,19 @@ def observe(story: Story, at_s: int) -> Observation:
     reader.observation.extended_support = site.extended_support
     for node in chain(fleet.ended_nodes, *fleet.nodes.values()):
         reader.add("Node", node_manifest(site, node), gone=node.end_s is not None)
-    made = list(chain(fleet.ended_pods, *fleet.pods.values()))
-    for pod in made:
+    pods = list(chain(fleet.ended_pods, *fleet.pods.values()))
+    for pod in pods:
         reader.add("Pod", manifest := pod_manifest(site, pod), gone=pod.end_s is not None)
         if pod.end_s is None and pod.finished_s is None:
             used = simulation.use(pod.workload, manifest.metadata.name, at_s)
             reader.add("PodMetrics", metrics(manifest, used))
-    for workload, revision in dict.fromkeys((pod.workload, pod.revision) for pod in made):
+    for workload, revision in dict.fromkeys((pod.workload, pod.revision) for pod in pods):
         for kind, owner in owners(site, workload, revision):
             reader.add(kind, owner)
     for kind, item in everything(site):
         reader.add(kind, item)
     holding = (item.metadata.namespace for _, item in everything(site))
-    for name in filter(None, dict.fromkeys(chain((pod.workload.namespace for pod in made), holding))):
+    for name in filter(None, dict.fromkeys(chain((pod.workload.namespace for pod in pods), holding))):
         reader.add("Namespace", namespace(site, name))
     return reader.observation
 
@@ -303,17 +303,13 @@ def add_samples(cluster: Cluster, site: Site, before_s: int, until_s: int) -> No
         return
     known = {(one.namespace, one.name): one for one in (*site.workloads, *shop().daemons)}
     runs = PodRun.objects.filter(cluster=cluster, end_s=None, finished_s=None).exclude(workload__kind="CronJob")
-    working = list(runs.values_list("id", "workload__namespace", "workload__name", "name", *containers.Alike._fields))
+    pods = list(runs.values_list("id", "workload__namespace", "workload__name", "name", *containers.Alike._fields))
     with transaction.atomic():
         if not Cluster.objects.filter(id=cluster.id, revision=cluster.revision).update(demo=True):
             return  # another load is ahead, or the demo was removed
         sampled_s = containers.open_hour(cluster)[0]
         for at_s in (at_s for at_s in times_s if at_s > sampled_s):
-            replicas: containers.Replicas = defaultdict(list)
-            by_run = []
-            for run_id, namespace, name, pod, *alike in working:
-                replicas[tuple(alike)].append(used := simulation.use(known[namespace, name], pod, at_s))
-                cpu, memory = map(sum, zip(*used.values(), strict=True))
-                by_run.append((run_id, cpu, memory))
+            replicas: containers.Replicas = defaultdict(dict)
+            for run_id, namespace, name, pod, *alike in pods:
+                replicas[tuple(alike)][run_id] = simulation.use(known[namespace, name], pod, at_s)
             containers.add(cluster, at_s, replicas)
-            pods.add(cluster, at_s, by_run)

@@ -27,7 +27,7 @@ from pricing.commitments.agreements import Agreements
 _PERIOD_KEY = ("cluster_id", "span_s", "start_s")
 _PERIOD_VALUES = ("stale", "from_s", "to_s", "bought", "agreed_id", "portion_id", "warnings")
 _MOST_KEPT_ROWS = 5000
-_PODS_AT_ONCE = 4000  # over all the hours of a batch, which is then closed
+_BATCH_SIZE = 4000  # pods, nodes and the like, over all its hours. A batch is closed once it has more
 
 PURCHASE_FIELDS = ("start_s", "from_s", "to_s", "bought")
 
@@ -56,7 +56,7 @@ def _batches(periods: Iterable[PricedPeriod]) -> Iterator[tuple[list[Built], lis
     size = 0
     for period, by_bases in periods:
         if [by_bases] != hours[-1:]:
-            if hours and (size > _PODS_AT_ONCE or list(by_bases) != list(hours[-1])):
+            if hours and (size > _BATCH_SIZE or list(by_bases) != list(hours[-1])):
                 yield built, hours
                 built, hours, size = [], [], 0
             hours.append(by_bases)

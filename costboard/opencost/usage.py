@@ -1,7 +1,7 @@
 """What an allocation requested and used. Samples are summed by workload, labels and container, and also by pod."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,7 +20,8 @@ from costboard.reports.query import Query
 OF_REPLICAS = ("workload_id", "label_set_id")  # since samples belong to the team that the labels named at the time
 _Replicas = tuple[object, object]
 _Place = tuple[str | None, str | None]  # a node and a pod, as far as the report has them
-_MeanPods = Mapping[_Place, list[float]]  # in the order of `Use`
+_ByPlace = Mapping[_Place, pods.Floats]  # `pods.MEASURES`
+_NOTHING = np.zeros(len(pods.MEASURES))
 
 
 class Use(NamedTuple):
@@ -61,21 +62,20 @@ def _mean_pod(parts: Sequence[Summed], by_container: bool) -> dict[str | None, l
     return found
 
 
-def _by_place(query: Query, cluster: Cluster, samples: Mapping[_Replicas, int]) -> dict[_Replicas, _MeanPods]:
-    """For those replicas of which all the `samples` are still kept by pod."""
+def _by_place(
+    query: Query, cluster: Cluster, samples: Mapping[_Replicas, int], placed: Container[tuple[_Replicas, _Place]]
+) -> dict[_Replicas, _ByPlace]:
+    """For those replicas of which all the `samples` are still kept by pod. `placed` has the places in the report."""
     stored = PodRun.objects.filter(cluster=cluster).touching(*query.window.span)
-    fields = stored.values_list("id", *OF_REPLICAS, "node_name", "name", "cpu_millicores", "memory_bytes")
+    fields = stored.values_list("id", *OF_REPLICAS, "node_name", "name")
     runs = [run for run in bulk.among(fields, "workload", {i for i, _ in samples}) if run[1:3] in samples]
     each = pods.summed(cluster, *query.window.span, np.array([run[0] for run in runs], np.int64))
     sums: dict[_Replicas, dict[_Place, Any]] = defaultdict(lambda: defaultdict(int))
-    for (_, workload_id, label_set_id, node, pod, cpu, memory), (count, *used) in zip(runs, each, strict=True):
-        place = node if "node" in query.fields else None, pod if "pod" in query.fields else None
-        sums[workload_id, label_set_id][place] += np.array([count, cpu * count, used[0], memory * count, used[1]])
-    return {
-        replicas: {place: (one[1:] / one[0]).tolist() for place, one in at.items() if one[0]}
-        for replicas, at in sums.items()
-        if sum(one[0] for one in at.values()) >= samples[replicas]
-    }
+    for (_, workload_id, label_set_id, node, name), measures in zip(runs, each, strict=True):
+        replicas, pod = (workload_id, label_set_id), name if "pod" in query.fields else None
+        has_node = (replicas, (node, pod)) in placed  # a report gives none to a pod on Fargate, or on an unknown node
+        sums[replicas][node if has_node else None, pod] += measures
+    return {replicas: at for replicas, at in sums.items() if sum(one[0] for one in at.values()) >= samples[replicas]}
 
 
 class Samples:
@@ -108,11 +108,11 @@ class Samples:
             self._seconds[_replicas(row)] += row.spent.seconds
 
     @cached_property
-    def _means_at(self) -> dict[_Replicas, _MeanPods]:
-        found: dict[_Replicas, _MeanPods] = {}
+    def _sums_at(self) -> dict[_Replicas, _ByPlace]:
+        found: dict[_Replicas, _ByPlace] = {}
         for cluster in (one for one in self._clusters if one.name in self._asked):
             samples = {one: _pod_samples(self._parts[one]) for one in self._asked[cluster.name] if one in self._parts}
-            found |= _by_place(self._query, cluster, samples)
+            found |= _by_place(self._query, cluster, samples, self._seconds_at)
         return found
 
     def use(self, rows: Sequence[ReportRow]) -> Use | None:
@@ -124,11 +124,12 @@ class Samples:
         for (replicas, container), held in places.items():
             if not (mean := self._means.get(replicas, {}).get(container)):
                 continue
-            if sum(self._seconds_at[replicas, place] for place in held) == self._seconds[replicas]:
-                each.append((mean, self._seconds[replicas]))
-            elif container is None and (at := self._means_at.get(replicas)):
-                each += [(at[place], self._seconds_at[replicas, place]) for place in held if place in at]
-            else:
-                return None
-        sums = ([amount * seconds for amount in mean] for mean, seconds in each)
-        return Use(*map(sum, zip(*sums, strict=True))) if each else None
+            if (seconds := sum(self._seconds_at[replicas, place] for place in held)) != self._seconds[replicas]:
+                if container is not None or not (at := self._sums_at.get(replicas)):
+                    return None
+                samples, cpu, memory, cpu_used, memory_used = sum((at[one] for one in held if one in at), _NOTHING)
+                if not samples:
+                    continue
+                mean = [float(amount / samples) for amount in (cpu, cpu_used, memory, memory_used)]
+            each.append([amount * seconds for amount in mean])
+        return Use(*map(sum, zip(*each, strict=True))) if each else None

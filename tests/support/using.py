@@ -5,7 +5,7 @@ from collections import defaultdict
 from clusters.kube.quantity import thousandths
 from clusters.models import Cluster, PodRun
 from clusters.records import Usage
-from clusters.usage import containers, pods
+from clusters.usage import containers
 from tests.support.objects import DAY, HOUR, T0, node, pod, snapshot
 
 
@@ -19,16 +19,14 @@ def store_usage(use, start=0, end=7 * DAY, every=HOUR, cluster="prod"):
     runs = list(PodRun.objects.filter(cluster=found, name__in=use))
     assert containers.open_hour(found)[0] <= T0 + start, "samples must come in order of time"
     for after_s in range(start, end, every):
-        replicas, by_run = defaultdict(list), []
+        replicas = defaultdict(dict)
         for run in runs:
             if run.start_s <= T0 + after_s and (run.end_s is None or T0 + after_s < run.end_s):
                 used = use[run.name](after_s) if callable(use[run.name]) else use[run.name]
                 pairs = used if isinstance(used, dict) else {"app": used}
                 each = {name: Usage(thousandths(cpu), thousandths(ram) // 1000) for name, (cpu, ram) in pairs.items()}
-                replicas[tuple(getattr(run, field) for field in containers.Alike._fields)].append(each)
-                by_run.append((run.id, *map(sum, zip(*each.values(), strict=True))))
+                replicas[tuple(getattr(run, field) for field in containers.Alike._fields)][run.id] = each
         containers.add(found, T0 + after_s, replicas)
-        pods.add(found, T0 + after_s, by_run)
 
 
 def three_hours_of_usage():

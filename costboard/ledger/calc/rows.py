@@ -36,7 +36,8 @@ from pricing.fargate import MIB
 
 # The values of `COLUMNS` for what is not on a node, by `LineKey`, `LocationKey` and pod run, or 0.
 _Others = Mapping[tuple[tuple[Any, ...], tuple[str, ...], int], list[int]]
-_HOUR = 2**57  # a row's id is that in a sheet by location, plus this times the place of its hour
+# A row's id is that in a sheet by location, plus this times the place of its hour. That leaves room for 63 hours.
+_HOUR_STEP = 2**57
 _ROUNDING, _SECONDS, _UNPRICED, _CPU, _MEMORY = (
     COLUMN[name] for name in ("rounding", "seconds", "unpriced_seconds", "millicore_seconds", "mib_seconds")
 )
@@ -68,17 +69,17 @@ class Rows(NamedTuple):
         """Each hour's sheet, and its encoded `HourSplit`."""
         lines = np.array([line_ids.get(key, 0) for key in self.lines], np.int64)
         locations = np.array([location_ids[key] for key in self.locations], np.int64)
-        hour, cell = np.divmod(self.amounts.line_ids, _HOUR)
-        ids = hour * _HOUR + lines[cell // LOCATIONS] * LOCATIONS + locations[cell % LOCATIONS]
+        hour, cell = np.divmod(self.amounts.line_ids, _HOUR_STEP)
+        ids = hour * _HOUR_STEP + lines[cell // LOCATIONS] * LOCATIONS + locations[cell % LOCATIONS]
         located = Sheet.summing(ids, self.amounts.columns)
-        by_line = _each_hour(Sheet.of_locations(located), self.hours, _HOUR // LOCATIONS)
-        by_location = _each_hour(located, self.hours, _HOUR)
+        by_line = _each_hour(Sheet.of_locations(located), self.hours, _HOUR_STEP // LOCATIONS)
+        by_location = _each_hour(located, self.hours, _HOUR_STEP)
         splits = self.split.with_ids(lines, locations).encode(self.hours)
         each = zip(by_line, by_location, splits, strict=True)
         return [(Sheet(own.line_ids, own.columns, where), split) for own, where, split in each]
 
     def used_lines(self) -> list[LineKey]:
-        return [self.lines[place] for place in union([self.amounts.line_ids % _HOUR // LOCATIONS]).tolist()]
+        return [self.lines[place] for place in union([self.amounts.line_ids % _HOUR_STEP // LOCATIONS]).tolist()]
 
 
 class _Numbering:
@@ -151,7 +152,7 @@ class _Nodes:
     def __init__(self, nodes: Sequence[NodeHour], hour: Numbers, numbering: _Numbering) -> None:
         self._nodes, self._measures = nodes, {}
         locations = np.array([numbering.locations[_location(node.node.facts)] for node in nodes])
-        self._ids, self._places = _, (of_pods, _, of_usable) = _rows_of(nodes, hour * _HOUR + locations, numbering)
+        self._ids, self._places = _, (of_pods, _, of_usable) = _rows_of(nodes, hour * _HOUR_STEP + locations, numbering)
         allocations = [allocation for node in nodes for allocation in node.allocations]
         counts, node_s = np.array([(len(node.allocations), node.seconds) for node in nodes]).T
         unpriced = np.array([node.charge is None or node.charge.partly_unpriced for node in nodes])
@@ -314,7 +315,7 @@ class NodeSheets:
         values = chain.from_iterable([row for rows in each for row in rows.values()])
         table = np.fromiter(values, np.int64).reshape(-1, len(COLUMNS)).T
         others = Sheet(pods, {COLUMNS[used]: table[used] for used in np.flatnonzero(table.any(axis=1))})
-        parts = [Sheet.summing(hour * _HOUR + of_line * LOCATIONS + of_location, others.columns)]
+        parts = [Sheet.summing(hour * _HOUR_STEP + of_line * LOCATIONS + of_location, others.columns)]
         columns = {"id": pods, "hour": hour, "line": of_line, "location": of_location}
         columns |= _with_gaps(others, hours, hour).columns
         split = HourSplit({}, {}, {name: numbers[of_workloads > 0] for name, numbers in columns.items()})
@@ -326,7 +327,7 @@ class NodeSheets:
                 nodes |= {f"{name}/{resource}": pool for name, pool in observed.columns.items()}
             split = split._replace(nodes=nodes, beyond=on_nodes.beyond)
         amounts = sheets.add(parts).without_zeros()
-        amounts = _with_gaps(amounts, hours, amounts.line_ids // _HOUR)
+        amounts = _with_gaps(amounts, hours, amounts.line_ids // _HOUR_STEP)
         return Rows(
             len(hours), list(map(LineKey._make, lines)), list(map(LocationKey._make, locations)), amounts, split
         )
