@@ -1,5 +1,6 @@
 """Storing and reading what each container was measured to use. What has no sample is left out, never guessed."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import chain
@@ -41,7 +42,8 @@ class Alike(NamedTuple):
     memory_bytes: int
 
 
-Replicas = dict[tuple[int, ...], dict[int, Mapping[str, Usage]]]  # by `Alike`, by the id of a pod's run, by container
+_ByRun = dict[int, Mapping[str, Usage]]  # each pod's usage by container
+Replicas = dict[tuple[int, ...], _ByRun]  # by `Alike`
 
 
 def _request(container: ContainerRequests) -> Usage:
@@ -61,28 +63,39 @@ def _containers(traits_ids: list[int]) -> Iterator[tuple[int, dict[str, tuple[st
         yield traits_id, {one.name: (one.role, _request(one)) for one in _decode_traits(data).containers}
 
 
+def _by_names(runs: _ByRun) -> dict[tuple[str, ...], _ByRun]:
+    """By the containers that were measured, which are nearly always the same."""
+    if len(each := set(map(tuple, runs.values()))) == 1:
+        return {each.pop(): runs}
+    found: dict[tuple[str, ...], _ByRun] = defaultdict(dict)
+    for run_id, pod in runs.items():
+        found[tuple(pod)][run_id] = pod
+    return found
+
+
 def _by_series(replicas: Replicas) -> dict[ContainerSeries, tuple[list[int], list[Usage]]]:
     """The runs, and what each used. A container that the pod's spec lacks, such as a debugger, is left out."""
     containers_of = dict(_containers(list({Alike(*key).traits_id for key in replicas})))
     found: dict[ContainerSeries, tuple[list[int], list[Usage]]] = {}
     for (workload_id, label_set_id, traits_id, cpu, memory), runs in replicas.items():
         containers = containers_of[traits_id]
-        by_names: dict[tuple[str, ...], list[int]] = {}
-        for run_id, pod in runs.items():
-            by_names.setdefault(tuple(pod), []).append(run_id)
-        for names, alike in by_names.items():
+        for names, alike in _by_names(runs).items():
             unmeasured = [asked for name, (role, asked) in containers.items() if role != "init" and name not in names]
             pod_cpu = max(0, cpu - sum(asked.cpu_millicores for asked in unmeasured))
             pod_memory = max(0, memory - sum(asked.memory_bytes for asked in unmeasured))
-            each = list(map(runs.__getitem__, alike))
             for place, name in enumerate(name for name in containers if name in names):
                 series = ContainerSeries(
                     workload_id, label_set_id, name, *containers[name][1], pod_cpu, pod_memory, not place
                 )
                 run_ids, used = found.setdefault(series, ([], []))
                 run_ids += alike
-                used += map(itemgetter(name), each)
+                used += map(itemgetter(name), alike.values())
     return found
+
+
+@lru_cache(maxsize=2**15)  # each sample has nearly the series of the last
+def _series_id(series: ContainerSeries) -> int:
+    return content_id(*id_parts(series, _SERIES_ID))
 
 
 def open_hour(cluster: Cluster) -> tuple[int, UsageHistogram]:
@@ -109,7 +122,7 @@ def add(cluster: Cluster, at_s: int, replicas: Replicas) -> None:
     """Count a sample, by container and by pod. Samples must come in order of time."""
     if not (used := _by_series(replicas)):
         return
-    ids = np.array([content_id(*id_parts(series, _SERIES_ID)) for series in used])
+    ids = np.array(list(map(_series_id, used)))
     hour_s, hour = open_hour(cluster)
     known = np.isin(ids, hour.records["series"]).tolist()
     new = ((i, cluster.id, *series) for i, series, stored in zip(ids.tolist(), used, known, strict=True) if not stored)

@@ -83,7 +83,7 @@ class UsageHistogram(NamedTuple):
         records["first_s"] = records["last_s"] = at_s
         records["sums"] = records["peaks"] = used = used.clip(max=_MOST)
         records["hours"] = 1 << at_s % DAY // HOUR
-        bins["place"] = (_TOPS.searchsorted(used) + np.array([0, _PLACES])).ravel()
+        bins["place"] = (_TOPS.searchsorted(used.T).T + np.array([0, _PLACES])).ravel()  # like values search faster
         return cls(workload_ids, records, bins)
 
     @classmethod
