@@ -105,7 +105,8 @@ class UsageHistogram(NamedTuple):
         return ((workload_id, records[a:b], bins[c:d]) for workload_id, (a, b), (c, d) in cuts)
 
     def plus(self, other: "UsageHistogram") -> "UsageHistogram":
-        return UsageHistogram(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
+        pairs = zip(self, other, strict=True)  # joined as bytes, since numpy would copy records field by field
+        return UsageHistogram._make(np.append(a.view(np.uint8), b.view(np.uint8)).view(a.dtype) for a, b in pairs)
 
     def where(self, kept: NDArray[np.bool]) -> "UsageHistogram":
         if kept.all():

@@ -22,7 +22,7 @@ _stored = bulk.prepared(
 
 def _encode(table: Numbers) -> bytes:
     """Little-endian 64-bit integers, compressed by Zstandard."""
-    return zstandard.compress(table.astype(_STORED, copy=False).tobytes(), 1)
+    return zstandard.compress(table.astype(_STORED, copy=False).data, 1)
 
 
 def _decode(data: bytes | memoryview) -> Numbers:
@@ -36,8 +36,10 @@ def add(cluster: Cluster, at_s: int, run_ids: Numbers, measures: Sequence[Number
     ids, places = np.unique(np.append(earlier[0], run_ids), return_inverse=True)
     table = np.zeros((len(earlier), len(ids)), np.int64)
     table[0] = ids
+    of_earlier, of_new = np.split(places, [earlier.shape[1]])
     for sums, so_far, more in zip(table[1:], earlier[1:], measures, strict=True):
-        np.add.at(sums, places, np.append(so_far, more))
+        sums[of_earlier] = so_far
+        np.add.at(sums, of_new, more)
     row = cluster.id, hour_s, _encode(table)
     bulk.insert(PodUsageHour, ("cluster_id", "start_s", "data"), [row], replace=("data",))
 
