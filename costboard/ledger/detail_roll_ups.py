@@ -6,8 +6,9 @@ when their costs change, and retention with the runs that they name.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from itertools import count
+from operator import attrgetter
 
 import numpy as np
 from django.db import transaction
@@ -17,29 +18,32 @@ from costboard.base import bulk
 from costboard.base.clock import DAY, HOUR, floor
 from costboard.ledger import costs
 from costboard.ledger.calc import sheets
-from costboard.ledger.calc.columns import LineKey
+from costboard.ledger.calc.columns import OF_WORKLOAD, LineKey
 from costboard.ledger.calc.pieces import NONE
 from costboard.ledger.calc.sheets import LOCATIONS, Sheet
 from costboard.ledger.calc.spans import MONTH, WEEK
 from costboard.ledger.detail_sheets import CONTAINER, LOCATION, NODE
 from costboard.ledger.division import NOT_KEPT, Division
 from costboard.ledger.models import Basis, Cost, DetailSheet, Line, Period
+from costboard.ledger.run_arrays import StoredLine
+
+_alike = attrgetter(*(field for field in LineKey._fields if field not in OF_WORKLOAD))
 
 
-def _merged(sheet: Sheet, lines: Mapping[LineKey, int]) -> Sheet:
-    """Of the lines that differ only in workload and labels, the first stands for all."""
-    firsts: dict[LineKey, int] = {}
-    ids, keys = zip(*sorted((i, key) for key, i in lines.items()), strict=True)
-    alike = (key._replace(workload_id=None, label_set_id=None) for key in keys)
-    standing = np.array(list(map(firsts.setdefault, alike, ids)))
+def _merged(sheet: Sheet, lines: Sequence[StoredLine]) -> Sheet:
+    """Of the lines that differ only in workload and labels, the first stands for all. They are in order of id."""
+    firsts: dict[object, int] = {}
+    ids = [line.id for line in lines]
+    standing = np.array(list(map(firsts.setdefault, map(_alike, lines), ids)))
     line_ids, numbers = np.divmod(sheet.line_ids, LOCATIONS)
     return Sheet.summing(standing[np.searchsorted(ids, line_ids)] * LOCATIONS + numbers, sheet.columns)
 
 
 def _roll_up(cluster: Cluster, cost: Cost, details: list[str]) -> None:
     stored = Cost.objects.filter(id=cost.id)
-    rows = bulk.among(Line.objects.values_list("id", *LineKey._fields), "id", costs.lines_in(stored).tolist())
-    lines, basis = {LineKey(*key): i for i, *key in rows}, str(next(iter(Basis(cost.basis))).name).lower()
+    rows = Line.objects.values_list("id", *LineKey._fields, named=True)
+    lines = sorted(bulk.among(rows, "id", costs.lines_in(stored).tolist()))
+    basis = str(next(iter(Basis(cost.basis))).name).lower()
 
     def parts(detail: str, names: dict[str | None, int]) -> Iterator[Sheet]:
         for (keys, columns), _, named in Division(cluster, basis, lines, [detail]).of(stored):

@@ -14,7 +14,7 @@ from clusters.usage import container_shares
 from costboard.base.clock import DAY, HOUR
 from costboard.ledger import costs
 from costboard.ledger.calc import hour_split
-from costboard.ledger.calc.columns import COLUMNS, LineKey
+from costboard.ledger.calc.columns import COLUMNS
 from costboard.ledger.calc.pieces import (
     MOST_SPANS,
     Hours,
@@ -26,7 +26,7 @@ from costboard.ledger.calc.sheets import LOCATIONS, Names, Numbers
 from costboard.ledger.calc.spans import OPEN_DAY, RUN_RATE
 from costboard.ledger.detail_sheets import CONTAINER, LOCATION, UNLOCATED, DetailSheets, Span
 from costboard.ledger.models import Cost, Split
-from costboard.ledger.run_arrays import RunArrays, numbers
+from costboard.ledger.run_arrays import RunArrays, StoredLine, numbers
 
 NOT_KEPT = -2  # in place of a location, a node, a pod or a container
 _ROWS_AT_ONCE = 50_000
@@ -71,15 +71,16 @@ class Divided(NamedTuple):
 
 
 class Division:
-    """Of one cluster's `lines`, which come with their ids. It keeps the open day, and the runs it read last."""
+    """Of one cluster's `lines`. It keeps the open day, and the runs it read last."""
 
     def __init__(
-        self, cluster: Cluster, basis: str, lines: Mapping[LineKey, int], details: Collection[str], merged: bool = False
+        self, cluster: Cluster, basis: str, lines: Sequence[StoredLine], details: Collection[str], merged: bool = False
     ) -> None:
         """With `merged`, a line's piece may hold the costs of others that differ only in workload and labels."""
         self.cluster, self._basis, self._lines, self._details = cluster, basis, lines, set(details)
-        self._is_wanted = np.zeros(max(lines.values(), default=0) + 2, bool)
-        self._is_wanted[list(lines.values())] = True
+        line_ids = numbers(line.id for line in lines)
+        self._is_wanted = np.zeros(line_ids.max(initial=0) + 2, bool)
+        self._is_wanted[line_ids] = True
         self._sheets = DetailSheets(cluster, basis, details, merged)
         self._runs: RunArrays | None = None
         self._open_day: dict[tuple[int, int], list[Divided]] = {}

@@ -1,7 +1,7 @@
 """Reading a stretch of a cluster's runs as the arrays that `calc.pieces` divides costs by."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from itertools import count, repeat
 from typing import Any
 
@@ -15,7 +15,7 @@ from clusters.models import Cluster, NodeRun, PodRun
 from clusters.records import FARGATE
 from costboard.base import memory
 from costboard.base.clock import NEVER_S
-from costboard.ledger.calc.columns import RESERVED, USABLE, LineKey, RowType
+from costboard.ledger.calc.columns import RESERVED, USABLE, RowType
 from costboard.ledger.calc.pieces import NONE, LineIds, NodeRuns, PodRuns, place_in
 from costboard.ledger.calc.sheets import Numbers
 from costboard.ledger.detail_sheets import CONTAINER, POD
@@ -24,6 +24,8 @@ _FEW_WORKLOADS = 1000  # whose pods are quicker to find than the cluster's are t
 _TEXTS = ("name", "node_name", "node_group", "capacity_type")
 _OF_PODS = ("node_name", "cpu_millicores", "memory_bytes", "workload", "label_set")
 _FOR_DETAIL = {POD: "name", CONTAINER: "traits"}
+
+StoredLine = Any  # a record with the fields of a `LineKey`, and its `id`
 
 
 def _columns(rows: QuerySet[Any], *fields: str) -> dict[str, NDArray[Any]]:
@@ -43,10 +45,10 @@ def numbers(values: Any) -> Numbers:
 
 
 class RunArrays:
-    """The nodes of a stretch of time, and at least the pods of the `lines`, which come with their ids."""
+    """The nodes of a stretch of time, and at least the pods of the `lines`."""
 
     def __init__(
-        self, cluster: Cluster, start_s: int, end_s: int, lines: Mapping[LineKey, int], details: Collection[str]
+        self, cluster: Cluster, start_s: int, end_s: int, lines: Sequence[StoredLine], details: Collection[str]
     ) -> None:
         self.start_s, self.end_s = start_s, end_s
         machines = NodeRun.objects.filter(cluster=cluster).touching(start_s, end_s).exclude(manager=FARGATE)
@@ -59,8 +61,8 @@ class RunArrays:
         self.nodes = NodeRuns(nodes["id"], named, nodes["start_s"], nodes["until_s"], in_group)
 
         of_pods = [
-            (line.workload_id, line.label_set_id or 0, groups.get((line.node_group, line.capacity_type), NONE), line_id)
-            for line, line_id in lines.items()
+            (line.workload_id, line.label_set_id or 0, groups.get((line.node_group, line.capacity_type), NONE), line.id)
+            for line in lines
             if line.workload_id and not line.part
         ]
         workloads, label_sets, line_groups, ids = np.fromiter(of_pods, (np.int64, 4)).T
@@ -80,10 +82,8 @@ class RunArrays:
         facts = (pods[name] for name in ("start_s", "until_s", "cpu_millicores", "memory_bytes"))
         self.pods = PodRuns._make((pods["id"], on_node, *facts, party(pods["workload"], pods["label_set"])))
 
-        reserved, usable = (
-            numbers(lines.get(LineKey(RowType.IDLE, part, None, None, *group), NONE) for group in groups)
-            for part in (RESERVED, USABLE)
-        )
+        idle = {(one.part, one.node_group, one.capacity_type): one.id for one in lines if one.type == RowType.IDLE}
+        reserved, usable = (numbers(idle.get((part, *group), NONE) for group in groups) for part in (RESERVED, USABLE))
         on_nodes = np.flatnonzero(line_groups != NONE)
         keys = (party(workloads, label_sets) * len(groups) + line_groups)[on_nodes]
         self.lines = LineIds((keys[order := keys.argsort()], ids[on_nodes][order]), reserved, usable)

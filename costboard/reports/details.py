@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import count
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from costboard.base.errors import UserError
 from costboard.base.warnings import CostWarning, WarningCode
 from costboard.base.words import listing
 from costboard.ledger import detail_sheets
-from costboard.ledger.calc.columns import COLUMNS, LineKey, LocationKey
+from costboard.ledger.calc.columns import COLUMNS, LocationKey
 from costboard.ledger.calc.pieces import NONE, place_in
 from costboard.ledger.calc.sheets import Numbers, Sheet, union
 from costboard.ledger.division import Divided, Division
@@ -29,7 +29,6 @@ from costboard.reports.lines import Described
 from costboard.reports.query import BILLED, Query
 
 MOST_PODS = 300_000  # in a report that has a row for each
-_KEY_OF = attrgetter(*LineKey._fields)
 
 
 class Placed(NamedTuple):
@@ -126,9 +125,8 @@ class Details:
             lines = _narrowed(query, cluster, by_cluster[cluster.id])
             if "pod" in query.fields:
                 _check_size(query, cluster, lines)
-            ids = {LineKey._make(_KEY_OF(line)): line.id for line in lines}
             is_merged = merges and len(lines) == len(by_cluster[cluster.id])
-            self._divisions.append(Division(cluster, query.basis, ids, details, is_merged))
+            self._divisions.append(Division(cluster, query.basis, lines, details, is_merged))
 
     def _numbered(self, field: str, found: Divided, cluster: Cluster) -> Numbers:
         """A piece's key is a place in a list of values, or one of the two places from its end.

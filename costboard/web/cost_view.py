@@ -8,7 +8,7 @@ from typing import Any
 
 from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.template import Engine, RequestContext
 
 from costboard.base.clock import DAY, HOURS_PER_MONTH
 from costboard.base.money import dollars_text
@@ -93,7 +93,10 @@ class CostView(CostControls):
             require_built(self.report.coverage, self.query.window)
             shown = replace(self.report, rows=self._arranged(self.report.rows))
             return csv_response("costs", columns(shown), report_json(shown)["rows"])
-        return render(self.request, template, {"view": self, "report": self.report, **context})
+        # Django's `render` leaves the context in a cycle, which would keep the whole report until the next collection.
+        page_context = RequestContext(self.request)
+        with page_context.push({"view": self, "report": self.report, **context}):
+            return HttpResponse(Engine.get_default().get_template(template).render(page_context))
 
     @cached_property
     def has_only_run_rate(self) -> bool:
