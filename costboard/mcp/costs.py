@@ -139,8 +139,8 @@ def explain_cost_change(caller: Caller, asked: ChangeArguments) -> Json:
     """Why cost rose or fell between two periods: causes that add up to the difference, and the workloads behind it.
 
     Use it for a spike, or a month that differs from the last. Only the complete part of the window is compared, unless
-    an earlier period is given. `like_for_like` leaves out the causes `coverage` and `unpriced`, which are missing data
-    and no real change.
+    an earlier period is given. `like_for_like` leaves out the causes `coverage`, `unpriced` and `bill`, which are
+    missing data and no real change.
     """
     question, limit = parse_question(_query_parameters(asked), caller.viewer), limit_of(asked)
     if caller.patient:

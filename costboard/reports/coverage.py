@@ -29,6 +29,10 @@ class Watched(NamedTuple):
     def billed_history_s(self, start_s: int, end_s: int) -> int:
         return sum(_overlap(start_s, min(end_s, self.first_s), day_s, day_s + DAY) for day_s in self.billed_history)
 
+    def bill_begins_in(self, start_s: int, end_s: int) -> bool:
+        """Then the time has estimates alone before it has the bill, which knows of more costs."""
+        return bool(self.billed and max(start_s, self.first_s) < self.billed[0] < end_s)
+
     def known_s(self, start_s: int, end_s: int) -> int:
         """The time that has costs, by snapshots or from the bill."""
         return self.covered_s(start_s, end_s) + self.billed_history_s(start_s, end_s)

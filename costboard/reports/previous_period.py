@@ -92,7 +92,7 @@ def compare(report: Report) -> PeriodComparison | None:
         now, before = (seconds(one, window.start_s, window.end_s) / window.seconds for window in windows)
         if abs(now - before) > _UNEVEN:
             return None
-    if any(one.billed and max(earlier.start_s, one.first_s) < one.billed[0] < later.end_s for one in covered.watched):
+    if any(one.bill_begins_in(earlier.start_s, later.end_s) for one in covered.watched):
         return None  # what only the bill knows would pass for a rise
     if unbuilt_hours(covered, both) or unevenly_priced(query, windows) or missing_runs(replace(query, window=both)):
         return None

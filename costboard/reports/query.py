@@ -20,7 +20,8 @@ from costboard.teams.models import ownership
 from costboard.teams.ownership import Ownership
 
 BILLED = "billed"
-BASES = ("effective", "list", BILLED)
+EFFECTIVE = "effective"
+BASES = (EFFECTIVE, "list", BILLED)
 SEPARATE = "separate"
 BY_NODE, BY_CLUSTER = "shared", "cluster"
 IDLE_MODES = (SEPARATE, BY_NODE, BY_CLUSTER)

@@ -12,7 +12,7 @@ from costboard.ledger.calc.columns import RowType
 from costboard.reports.costs import report
 from costboard.reports.coverage import Coverage, coverage
 from costboard.reports.dropped import missing_runs
-from costboard.reports.query import BILLED, SERVICES, Query
+from costboard.reports.query import BILLED, EFFECTIVE, SERVICES, Query
 from costboard.reports.readiness import unbuilt_hours
 from costboard.reports.variance.attribution import OwnerChange, move_of, set_against, split, unvalued_gain_s
 from costboard.reports.variance.causes import Cause, Covered, PeriodUsage
@@ -24,7 +24,7 @@ _HALF_A_CENT = NANO // 200
 
 
 def _like_for_like(causes: Mapping[Cause, int]) -> int:
-    return sum(causes.values()) - causes.get(Cause.COVERAGE, 0) - causes.get(Cause.UNPRICED, 0)
+    return sum(amount for cause, amount in causes.items() if cause.is_real)
 
 
 @dataclass(slots=True)
@@ -37,6 +37,7 @@ class Mover:
     covered: Covered
     move: OwnerChange | None  # may name a team that the viewer must not see: show it through `wording.evidence`
     causes: dict[Cause, int]
+    measured: tuple[PeriodUsage, PeriodUsage]  # what its real causes come from: `before` and `now`, or their estimates
 
     @property
     def is_workload(self) -> bool:
@@ -44,7 +45,7 @@ class Mover:
 
     @property
     def change(self) -> int:
-        """Like for like: without missing time and missing prices."""
+        """Like for like: without missing time, missing prices and the bill's beginning."""
         return _like_for_like(self.causes)
 
     @property
@@ -74,7 +75,7 @@ class Why:
 
     @property
     def change(self) -> int:
-        """Like for like: without missing time and missing prices."""
+        """Like for like: without missing time, missing prices and the bill's beginning."""
         return _like_for_like(self.causes)
 
     @property
@@ -124,29 +125,37 @@ def why(query: Query, earlier: Window | None = None) -> Why:
     """Split the change in the query's total into causes. The query's grouping makes no difference."""
     clusters = list(query.clusters())
     earlier, later = periods(query.window, earlier, max((cluster.latest_s or 0 for cluster in clusters), default=0))
+    watched = coverage(
+        clusters, Window(min(earlier.start_s, later.start_s), max(earlier.end_s, later.end_s)), query.basis
+    )
     found = read(query, earlier, later)
+    # Where the bill begins, only the estimates of the two periods are alike.
+    begun = {one.cluster.name for one in watched.watched if one.bill_begins_in(earlier.start_s, later.end_s)}
+    estimates = read(replace(query, basis=EFFECTIVE), earlier, later).usage if begun else {}
+    estimates = {subject: pair for subject, pair in estimates.items() if subject.cluster in begun}
+    nothing = PeriodUsage(), PeriodUsage()
     movers: list[Mover] = []
     unchanged: list[Mover] = []
     gain_s = 0
-    for subject, (before, now) in found.usage.items():
+    for subject, stated in (dict.fromkeys(estimates, nothing) | found.usage).items():
+        before, now = measured = estimates.get(subject, nothing) if subject.cluster in begun else stated
         covered, owners = found.covered[subject.cluster], found.owners.get(subject)
         move = move_of(owners, covered) if owners else None
         parts = split(before, now, covered, move.moved_in_s if move else 0)
+        if rest := stated[1].total - stated[0].total - sum(parts.values()):
+            parts[Cause.BILL] = rest
         if subject.type == RowType.ALLOCATED:
             gain_s += unvalued_gain_s(before, now, covered)
-        (movers if parts or move else unchanged).append(Mover(subject, before, now, covered, move, parts))
+        (movers if parts or move else unchanged).append(Mover(subject, *stated, covered, move, parts, measured))
     if gain_s:
-        set_against(gain_s, [(m.causes, m.covered.levelled(m.before.priced_s, m.now.priced_s)) for m in movers])
+        set_against(gain_s, [(m.causes, m.covered.levelled(*(one.priced_s for one in m.measured))) for m in movers])
     movers.sort(key=lambda mover: (-abs(mover.change), mover.subject))
     in_view = {name: found.covered[name] for name in {subject.cluster for subject in found.usage}}
     if SERVICES in in_view:
         in_view["the bill's other services"] = in_view.pop(SERVICES)
-    watched = coverage(
-        clusters, Window(min(earlier.start_s, later.start_s), max(earlier.end_s, later.end_s)), query.basis
-    )
     uneven = list(_unevenness(earlier, later, in_view))
-    if any(one.billed and max(earlier.start_s, one.first_s) < one.billed[0] < later.end_s for one in watched.watched):
-        uneven.append("The bill begins within these periods, so some of the change is from estimated to billed costs.")
+    if begun:
+        uneven.append("The bill begins within these periods, so the causes are worked out from their effective costs.")
     warnings, billed = _warnings(query, watched, earlier, later), None
     if query.basis == BILLED:
         both = report(replace(query, window=Window(min(earlier.start_s, later.start_s), later.end_s), by=("cluster",)))

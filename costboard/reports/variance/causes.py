@@ -100,6 +100,13 @@ class Cause(StrEnum):
         "other AWS services cost more",
         "other AWS services cost less",
     )
+    BILL = (
+        "bill",
+        "From estimates to the bill",
+        "The bill begins within these periods, and has costs and discounts that estimates lack. "
+        "Neither a saving nor a rise.",
+        "the bill begins within these periods",
+    )
 
     def clause(self, amount: int) -> str:
         """To follow "because"."""
@@ -108,7 +115,7 @@ class Cause(StrEnum):
     @property
     def is_real(self) -> bool:
         """False where only what is known of the cost has changed."""
-        return self not in (Cause.COVERAGE, Cause.UNPRICED)
+        return self not in (Cause.COVERAGE, Cause.UNPRICED, Cause.BILL)
 
 
 _GPU_IN_VCPUS = 10  # a node's cost is split so that a GPU costs as much as ten of its vCPUs

@@ -30,7 +30,7 @@ from costboard.reports.variance.wording import evidence, sentence
 _CAUSES = {cause.value: Annotated[Money, doc(cause.meaning)] for cause in Cause}
 CausesJson = TypedDict("CausesJson", _CAUSES)  # type: ignore[misc]
 _Difference = Annotated[Money, doc("`total` less `earlier_total`, and exactly the sum of the causes.")]
-_LikeForLike = Annotated[Money, doc("The difference without `coverage` and `unpriced`.")]
+_LikeForLike = Annotated[Money, doc("The difference without `coverage`, `unpriced` and `bill`.")]
 
 
 class _MoverTotals(TypedDict):

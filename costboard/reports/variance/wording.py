@@ -130,19 +130,20 @@ def evidence(mover: Mover, cause: Cause, viewer: Viewer) -> str:
     """What was measured, before and now, where that says more than the cause's name."""
     if cause == Cause.REASSIGNED and mover.move:
         return _moved(mover.move, viewer)
+    was, has = mover.measured
     if cause in (Cause.STORAGE, Cause.NETWORK, Cause.SERVICES):
-        costs = (usage.assets.get(cause, Kept()).cost for usage in (mover.before, mover.now))
+        costs = (usage.assets.get(cause, Kept()).cost for usage in (was, has))
         unclaimed = "" if mover.is_workload else " for volumes that no claim holds"
         return " → ".join(map(dollars_text, mover.covered.levelled(*costs))) + unclaimed
-    if cause == Cause.UNPRICED and mover.is_workload and bool(mover.before.seconds) != bool(mover.now.seconds):
-        return "came as unpriced workloads went" if mover.now.seconds else "went as unpriced workloads came"
+    if cause == Cause.UNPRICED and mover.is_workload and bool(was.seconds) != bool(has.seconds):
+        return "came as unpriced workloads went" if has.seconds else "went as unpriced workloads came"
     if cause == Cause.HOURS:
-        hours = (seconds / HOUR for seconds in mover.covered.levelled(mover.before.seconds, mover.now.seconds))
+        hours = (seconds / HOUR for seconds in mover.covered.levelled(was.seconds, has.seconds))
         return " → ".join(f"{each:,.0f}" if each >= 100 else f"{each:.3g}" for each in hours) + " pod-hours"
     if cause == Cause.RATES and not mover.move:
-        later, rise = mover.covered.levelled(0, mover.now.own)[1], mover.causes.get(cause, 0)
+        later, rise = mover.covered.levelled(0, has.own)[1], mover.causes.get(cause, 0)
         return f"{rise / (later - rise):+.1%} for the same resources".replace("-", "−") if later > rise else ""
-    if cause in _DESCRIBED and mover.before.priced_s and mover.now.priced_s:
-        before, now = map(_DESCRIBED[cause], (mover.before, mover.now))
+    if cause in _DESCRIBED and was.priced_s and has.priced_s:
+        before, now = map(_DESCRIBED[cause], (was, has))
         return f"{before} → {now}" if before != now else ""
     return "its share of idle" if cause == Cause.SHARED and mover.is_workload else ""
