@@ -79,6 +79,10 @@ class Why:
         return _like_for_like(self.causes)
 
     @property
+    def bill_begins(self) -> bool:
+        return any(Cause.BILL in mover.causes for mover in self.movers)
+
+    @property
     def is_built(self) -> bool:
         windows = (self.earlier, self.later)
         return not any(unbuilt_hours(coverage(self.query.clusters(), window), window) for window in windows)
@@ -153,9 +157,7 @@ def why(query: Query, earlier: Window | None = None) -> Why:
     in_view = {name: found.covered[name] for name in {subject.cluster for subject in found.usage}}
     if SERVICES in in_view:
         in_view["the bill's other services"] = in_view.pop(SERVICES)
-    uneven = list(_unevenness(earlier, later, in_view))
-    if begun:
-        uneven.append("The bill begins within these periods, so the causes are worked out from their effective costs.")
+    uneven = _unevenness(earlier, later, in_view)
     warnings, billed = _warnings(query, watched, earlier, later), None
     if query.basis == BILLED:
         both = report(replace(query, window=Window(min(earlier.start_s, later.start_s), later.end_s), by=("cluster",)))
