@@ -5,6 +5,8 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from itertools import takewhile
+from operator import not_
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +17,7 @@ from clusters.kube.load_balancers import name_in
 from clusters.kube.volumes import EBS
 from clusters.models import Cluster, Workload
 from clusters.records import FARGATE
-from costboard.base.clock import DAY, HOUR, floor, month_start, rfc3339
+from costboard.base.clock import DAY, HOUR, NEVER_S, floor, month_start, rfc3339
 from costboard.base.digest import content_id
 from costboard.base.money import NANO
 from costboard.demo.shop import wobble
@@ -28,6 +30,7 @@ from pricing.bill.files import BillFile
 from pricing.commitments.agreements import Agreements, is_coverable
 from pricing.commitments.engine import ItemUsage
 from pricing.items import CONTROL_PLANE, FARGATE_ITEMS, SPOT, Item
+from pricing.models import BillDelivery
 
 _PAYER = "111122223333"
 _NET = 0.95  # what is left after the negotiated discount, which spot does not get
@@ -161,7 +164,11 @@ def _day(clusters: Sequence[Cluster], day_s: int, agreements: Agreements) -> Ite
     yield _line("Tax", 0.03 * whole, 1, line_item_product_code="AmazonEC2")
 
 
-def _deliver(clusters: Sequence[Cluster], days_s: range, final: bool) -> None:
+def _is_final(day_s: int, at_s: int) -> bool:
+    return at_s > month_start(day_s, 1) + _FINAL_AFTER_S
+
+
+def _deliver(clusters: Sequence[Cluster], days_s: Sequence[int], at_s: int) -> None:
     agreements = DEMO.agreements()
     with reading.scratch_folder() as folder:
         with (path := Path(folder, "demo.csv")).open("w", newline="") as file:
@@ -172,7 +179,7 @@ def _deliver(clusters: Sequence[Cluster], days_s: range, final: bool) -> None:
                     "line_item_usage_start_date": rfc3339(day_s),
                     "line_item_usage_end_date": rfc3339(day_s + DAY),
                 }
-                common |= {"bill_payer_account_id": _PAYER, "bill_invoice_id": "demo" if final else ""}
+                common |= {"bill_payer_account_id": _PAYER, "bill_invoice_id": "demo" if _is_final(day_s, at_s) else ""}
                 writer.writerows(line | common for line in _day(clusters, day_s, agreements))
         deliveries = reading.read([BillFile(path.name, path)], 1)
     with transaction.atomic():
@@ -185,16 +192,20 @@ def until_s(at_s: int) -> int:
     return floor(at_s, DAY) - DAY
 
 
+def _first_day_s(delivery: BillDelivery) -> int:
+    return delivery.month_s + DAY * len(list(takewhile(not_, delivery.day_digests)))
+
+
 def extend(clusters: Sequence[Cluster], at_s: int, since_s: int) -> None:
-    """Deliver last month and this. A new one waits for `since_s` to reach it."""
-    delivered = {one.month_s: (one.until_s, one.final) for one in DEMO.deliveries()}
+    """Deliver last month and this. Their days before `since_s` are left for later, unless they are there already."""
     first_s = max((max(cluster.history.first_s, cluster.runs_from_s) for cluster in clusters), default=at_s)
+    delivered = {one.month_s: (_first_day_s(one), one.until_s, one.final) for one in DEMO.deliveries()}
+    due_s: list[int] = []
     for month_s in (month_start(at_s, -1), month_start(at_s)):
-        end_s = month_start(month_s, 1)
-        days_s, final = (
-            range(max(month_s, first_s), min(end_s, until_s(at_s)), DAY),
-            at_s > end_s + _FINAL_AFTER_S,
-        )
-        is_wanted = month_s in delivered or since_s < end_s
-        if days_s and is_wanted and delivered.get(month_s) != (days_s.stop, final):
-            _deliver(clusters, days_s, final)
+        from_s, *rest = delivered.get(month_s, (NEVER_S,))
+        end_s = min(month_start(month_s, 1), until_s(at_s))
+        days_s = range(max(month_s, first_s, min(since_s, from_s)), end_s, DAY)
+        if days_s.start < from_s or rest != [end_s, _is_final(month_s, at_s)]:
+            due_s += days_s
+    if due_s:
+        _deliver(clusters, due_s, at_s)

@@ -198,7 +198,9 @@ def _extend(ids: list[int], until_s: int) -> Iterator[float]:
     oldest_s = min((cluster.first_s or until_s for cluster in clusters), default=until_s)
     for days in chain(_STEPS, count(45, 15)):
         since_s = floor(until_s, DAY) - days * DAY
-        bill.extend(clusters, until_s, since_s)
+        # A first load reads only as much of the bill as its next stage needs.
+        billed_days = next((one for one in (_STEPS[0], _STAGES[-1]) if days <= one and is_first_load), STORY_DAYS)
+        bill.extend(clusters, until_s, floor(until_s, DAY) - billed_days * DAY)
         # The hours after the bill are estimated from its latest days, and would be built twice if they came first.
         for cluster in clusters if days == _STEPS[0] and is_first_load else ():
             build.bring_up(cluster, since_s=since_s, before_s=bill.until_s(until_s))
