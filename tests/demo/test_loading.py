@@ -9,7 +9,7 @@ from costboard.base.errors import UserError
 from costboard.demo import loading
 from costboard.jobs.models import Job, JobKind
 from costboard.ledger import build
-from costboard.ledger.models import Cost
+from costboard.ledger.models import BilledDay, Cost
 from pricing import store
 from pricing.items import Item, Price, Source
 from pricing.models import StoredPrice
@@ -186,3 +186,11 @@ def test_days_beyond_the_story_are_refused(run, days):
     with pytest.raises(CommandError, match="from 1 to 90 days"):
         run("demo", "load", "--days", days)
     assert not loading.exists()
+
+
+@pytest.mark.slow
+def test_a_load_that_reads_the_bill_in_stages_ends_with_all_of_it():
+    loading.load(days=10)
+    billed_s = BilledDay.objects.filter(until_s__gt=0).values_list("start_s", flat=True)
+    first_s, last_s = parse_time("2026-02-23"), parse_time("2026-03-03")  # the day before yesterday
+    assert sorted(billed_s) == sorted(3 * [*range(first_s, last_s + DAY, DAY)])
