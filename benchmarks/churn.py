@@ -137,10 +137,13 @@ def serving(cluster, day):
     access = Token.objects.issue("reader"), f"sessionid={client.cookies['sessionid'].value}"
     today_s = floor(cluster.at_s, DAY)
     one_day = f"/api/v1/costs/?start={day_text(today_s - DAY)}&end={day_text(today_s)}"
-    with Server(*access) as server:
-        server.get(one_day)
-        tell(day, "First request for one day's cost, CPU", server.cpu_s(), "s")
-        tell(day, "First request for one day's cost, peak", server.peak_mib(), "MiB")
+    firsts = []
+    for _ in range(5):  # so short a time is easily disturbed
+        with Server(*access) as server:
+            server.get(one_day)
+            firsts.append((server.cpu_s(), server.peak_mib()))
+    tell(day, "First request for one day's cost, CPU, the least of five", min(cpu_s for cpu_s, _ in firsts), "s")
+    tell(day, "First request for one day's cost, peak", max(mib for _, mib in firsts), "MiB")
     with Server(*access) as server, ThreadPoolExecutor(4) as pool:
         tell(day, "Four such at once, the slowest", max(pool.map(server.get, [one_day] * 4))[0], "s", 2)
         tell(day, "Four such at once, peak", server.peak_mib(), "MiB", 300)
