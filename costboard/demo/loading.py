@@ -101,9 +101,8 @@ def has_days(days: int) -> bool:
 
 def is_ready() -> bool:
     """Whether there is enough of it to show."""
-    return Job.objects.filter(kind=JobKind.DEMO).exclude(finished_s=None).exists() or (
-        exists() and has_days(_STAGES[0])
-    )
+    is_loaded = Job.objects.filter(kind=JobKind.DEMO).exclude(finished_s=None).exists()
+    return is_loaded or (exists() and has_days(_STAGES[0]))
 
 
 def stage() -> str:
