@@ -12,12 +12,12 @@ from clusters.models import Cluster, PodRun
 from clusters.usage import pods
 from clusters.usage.containers import Summed, readings
 from costboard.base import bulk
-from costboard.ledger.calc.columns import RowType
+from costboard.ledger.calc.columns import OF_WORKLOAD, RowType
 from costboard.reports.costs import LedgerReading, ReportRow
 from costboard.reports.dimensions import NOT_KEPT
 from costboard.reports.query import Query
 
-OF_REPLICAS = ("workload_id", "label_set_id")  # since samples belong to the team that the labels named at the time
+OF_REPLICAS = OF_WORKLOAD  # since samples belong to the team that the labels named at the time
 _Replicas = tuple[object, object]
 _Place = tuple[str | None, str | None]  # a node and a pod, as far as the report has them
 _ByPlace = Mapping[_Place, pods.Floats]  # `pods.MEASURES`
